@@ -1,0 +1,70 @@
+"""Find the native library and register it with ONNX Runtime."""
+
+import contextlib
+import functools
+import importlib.metadata
+import re
+import sys
+from pathlib import Path
+
+import onnxruntime as ort
+
+from ort_treeop.errors import TreeOpError, require
+
+OLDEST_ONNXRUNTIME = (1, 25)
+
+_LIBRARY_NAME = {"win32": "ort_treeop.dll", "darwin": "libort_treeop.dylib"}.get(
+    sys.platform, "libort_treeop.so"
+)
+
+
+@functools.cache
+def get_library_path() -> str:
+    """Return the path of the custom-op library, for any host of ONNX Runtime."""
+    folders = [Path(__file__).parent]
+    # In a checkout the source folder shadows the installed package, which holds the library.
+    folders += [
+        Path(str(installed.locate_file("ort_treeop")))
+        for installed in importlib.metadata.distributions(name="ort-treeop")
+    ]
+    for folder in folders:
+        if (folder / _LIBRARY_NAME).is_file():
+            return str((folder / _LIBRARY_NAME).resolve())
+    raise TreeOpError(f"{_LIBRARY_NAME} is not built: run 'pip install .' in the checkout")
+
+
+def register(
+    options: ort.SessionOptions | None = None, *, extensions: bool = False
+) -> ort.SessionOptions:
+    """Make sessions created with `options` run tree operators on our kernel.
+
+    Returns `options`, or new ones if none are given. Calling it again on the same options is safe.
+    With `extensions`, the operators of onnxruntime-extensions are registered too.
+    """
+    _check_onnxruntime_version()
+    if options is None:
+        options = ort.SessionOptions()
+    if extensions:
+        package = require("onnxruntime_extensions", extra="extensions")
+        _register_once(options, "ort_treeop.registered_extensions", package.get_library_path())
+    _register_once(options, "ort_treeop.registered", get_library_path())
+    return options
+
+
+def _register_once(options: ort.SessionOptions, marker: str, library: str) -> None:
+    # ONNX Runtime accepts a library twice, then fails to create the session.
+    with contextlib.suppress(RuntimeError):
+        options.get_session_config_entry(marker)
+        return
+    options.register_custom_ops_library(library)
+    options.add_session_config_entry(marker, "1")
+
+
+def _check_onnxruntime_version() -> None:
+    found = tuple(int(part) for part in re.findall(r"\d+", ort.__version__)[:2])
+    if found < OLDEST_ONNXRUNTIME:
+        oldest = ".".join(map(str, OLDEST_ONNXRUNTIME))
+        raise TreeOpError(
+            f"ort-treeop needs onnxruntime {oldest} or newer, but {ort.__version__} is installed: "
+            f"run pip install --upgrade 'onnxruntime>={oldest}'"
+        )
