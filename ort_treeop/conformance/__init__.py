@@ -1,0 +1,1 @@
+"""What the tree operators must answer, and the means to hold any runtime to it."""
