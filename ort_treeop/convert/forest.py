@@ -1,0 +1,194 @@
+"""The one forest type that every reader produces: flat arrays, with no object per node."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ort_treeop.errors import TreeOpError
+from ort_treeop.metadata import Precision
+
+LEAF = -1
+
+
+class Mode(enum.IntEnum):
+    """A node's test of `x` against its threshold or set. The numbers are ONNX's."""
+
+    LEQ = 0
+    LT = 1
+    GTE = 2
+    GT = 3
+    EQ = 4
+    NEQ = 5
+    MEMBER = 6
+
+
+class Aggregate(enum.IntEnum):
+    """How the weights that reach a target combine. For a mean, sum and then scale."""
+
+    SUM = 1
+    MIN = 2
+    MAX = 3
+
+
+class Rounding(enum.Enum):
+    """What a set test makes of a fractional value."""
+
+    EXACT = enum.auto()
+    FLOOR = enum.auto()
+    TRUNCATE = enum.auto()
+
+
+@dataclass
+class Tree:
+    """One tree, for `Forest.from_trees`. Every array has an entry per node; the root is node 0.
+
+    `mode` and `missing_true` may be one value for all nodes. What does not apply to a node (a
+    leaf's feature, a split's value) is ignored.
+    """
+
+    true_child: ArrayLike
+    """Negative at a leaf."""
+    false_child: ArrayLike
+    feature: ArrayLike
+    threshold: ArrayLike
+    value: ArrayLike
+    """`[nodes]`, or `[nodes, W]` for vector leaves. Zeros are left out of the forest."""
+    target: ArrayLike = 0
+    """The target of each of the W values, or the first of W consecutive targets."""
+    mode: ArrayLike = Mode.LEQ
+    missing_true: ArrayLike = False
+    sets: Mapping[int, ArrayLike] = field(default_factory=dict)
+    """The members of each MEMBER node."""
+
+
+@dataclass
+class Forest:
+    """Trees as the trainer defines them. The writer deals with precision and runtimes' faults.
+
+    Leaves are nodes too. Nodes may come in any order, be unreachable, or be shared.
+    """
+
+    roots: NDArray[np.int32]
+
+    # An entry per node.
+    true_child: NDArray[np.int32]
+    """LEAF at a leaf."""
+    false_child: NDArray[np.int32]
+    feature: NDArray[np.int32]
+    threshold: NDArray[np.float64]
+    """Exactly the trainer's, never rounded."""
+    mode: NDArray[np.uint8]
+    missing_true: NDArray[np.bool_]
+    """Whether NaN takes the true branch, whatever the mode."""
+
+    # An entry per weight, in any order. A leaf may have any number of them.
+    weight_node: NDArray[np.int32]
+    weight_target: NDArray[np.int32]
+    weight_value: NDArray[np.float64]
+
+    n_targets: int
+    n_features: int | None
+    """The width of the tree node's input, if it is known."""
+
+    # An entry per member of a set, in any order.
+    member_node: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    member_value: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+
+    precision: Precision = "float64"
+    """With float32, the trainer rounds its input to float32 before any test."""
+    rounding: Rounding = Rounding.EXACT
+    aggregate: Aggregate = Aggregate.SUM
+
+    @classmethod
+    def from_trees(cls, trees: Iterable[Tree], **settings: Any) -> "Forest":
+        """Join trees. `settings` are `n_targets`, `n_features`, `precision` and `rounding`."""
+        parts: dict[str, list[NDArray[Any]]] = {name: [] for name in _ARRAY_TYPES}
+        first_node = 0
+        for number, tree in enumerate(trees):
+            for name, array in _tree_arrays(tree, number, first_node).items():
+                parts[name].append(np.asarray(array).astype(_ARRAY_TYPES[name]))
+            first_node += len(parts["feature"][-1])
+        arrays: dict[str, Any] = {
+            name: np.concatenate([np.empty(0, kind), *parts.pop(name)])
+            for name, kind in _ARRAY_TYPES.items()
+        }
+        return cls(**arrays, **settings)
+
+    @property
+    def is_split(self) -> NDArray[np.bool_]:
+        return self.true_child != LEAF
+
+    def validate(self) -> None:
+        """Refuse an index that is out of range."""
+        n_nodes, split = len(self.true_child), self.is_split
+        check_range("a root", self.roots, n_nodes)
+        check_range("a child", self.true_child[split], n_nodes)
+        check_range("a child", self.false_child[split], n_nodes)
+        n_features = 2**24 if self.n_features is None else self.n_features
+        check_range("a split's feature", self.feature[split], n_features)
+        check_range("a split's mode", self.mode[split], len(Mode))
+        check_range("a weight's node", self.weight_node, n_nodes)
+        check_range("a weight's target", self.weight_target, self.n_targets)
+        check_range("a set's node", self.member_node, n_nodes)
+
+
+_ARRAY_TYPES: dict[str, Any] = {
+    "roots": np.int32,
+    "true_child": np.int32,
+    "false_child": np.int32,
+    "feature": np.int32,
+    "threshold": np.float64,
+    "mode": np.uint8,
+    "missing_true": np.bool_,
+    "weight_node": np.int32,
+    "weight_target": np.int32,
+    "weight_value": np.float64,
+    "member_node": np.int32,
+    "member_value": np.float64,
+}
+
+
+def check_range(what: str, indices: NDArray[Any], count: int) -> None:
+    """Refuse unless every index is in `[0, count)`."""
+    if len(indices) and not 0 <= indices.min() <= indices.max() < count:
+        bad = indices[~((indices >= 0) & (indices < count))][0]
+        raise TreeOpError(f"{what} is {bad}, outside the range 0 to {count - 1}")
+
+
+def _tree_arrays(tree: Tree, number: int, first_node: int) -> dict[str, ArrayLike]:
+    true_child, false_child, feature, threshold, value = map(
+        np.asarray, (tree.true_child, tree.false_child, tree.feature, tree.threshold, tree.value)
+    )
+    n_nodes = len(true_child)
+    shapes = {array.shape for array in (true_child, false_child, feature, threshold)}
+    if shapes != {(n_nodes,)} or len(value) != n_nodes or n_nodes == 0:
+        raise TreeOpError(f"tree {number} is empty, or its arrays differ in length")
+    split = true_child >= 0
+    # Checked here, before narrowing, and while a bad child cannot land in another tree.
+    check_range(f"a child in tree {number}", true_child[split], n_nodes)
+    check_range(f"a child in tree {number}", false_child[split], n_nodes)
+    check_range(f"a feature in tree {number}", feature[split], 2**24)
+
+    leaves = np.flatnonzero(~split)
+    leaf_values = value.reshape(n_nodes, -1)[leaves]
+    rows, columns = np.nonzero(leaf_values)
+    target = np.asarray(tree.target)
+    sets = [np.asarray(members, np.float64) for members in tree.sets.values()]
+    return {
+        "roots": [first_node],
+        "true_child": np.where(split, true_child.astype(np.int64) + first_node, LEAF),
+        "false_child": np.where(split, false_child.astype(np.int64) + first_node, LEAF),
+        "feature": np.where(split, feature, 0),
+        "threshold": threshold,
+        "mode": np.broadcast_to(tree.mode, n_nodes),
+        "missing_true": np.broadcast_to(tree.missing_true, n_nodes),
+        "weight_node": leaves[rows] + first_node,
+        "weight_target": target[columns] if target.ndim else target + columns,
+        "weight_value": leaf_values[rows, columns],
+        "member_node": np.repeat(list(tree.sets), [len(members) for members in sets]) + first_node,
+        "member_value": np.concatenate([np.empty(0), *sets]),
+    }

@@ -1,0 +1,147 @@
+"""What a converted model says about itself, in the ONNX file's `metadata_props`.
+
+Each field of `Metadata` is one key, `ort_treeop.<field>`, whose value is JSON. A reader ignores
+keys that it does not know and gives absent ones their default, so a later release may add keys;
+the version rises only if an old reader would misread the file.
+"""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+import numpy as np
+import onnx
+
+from ort_treeop.errors import TreeOpError
+
+PREFIX = "ort_treeop."
+VERSION = 1
+
+Scalar = str | int | float | bool
+Precision = Literal["float32", "float64"]
+
+
+@dataclass(frozen=True)
+class CategoryTable:
+    """The categories of one column. `X` holds a category's position in `values`."""
+
+    column: int | None
+    """None where LightGBM does not say: the tables then go in order to a frame's category columns."""
+    values: tuple[Scalar, ...]
+    value_type: Literal["string", "integer", "float", "boolean", "catboost_hash"]
+    """`catboost_hash`: CatBoost's signed 32-bit hash of the category's text."""
+    unseen: Literal["missing", "minus_one", "error"] = "missing"
+    """What `X` holds for any other category: NaN, -1, or nothing, as the trainer refuses it."""
+    arrays_hold: Literal["codes", "values"] = "codes"
+    """What the trainer expects in a plain array: positions already, or categories to look up."""
+
+    def __post_init__(self) -> None:
+        _check_choices(self)
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """All that is needed to feed a converted graph, and to answer as its trainer does."""
+
+    trainer: str
+    """`sklearn`, `xgboost`, `lightgbm`, `catboost` or `generic`."""
+    task: Literal["regression", "classification", "outlier_detection"]
+    """The graph's outputs: `prediction`; `label` and `probabilities`; `label` and `scores`."""
+    n_features: int
+    precision: Precision
+    """The type in which the trainer compares. With float32, it rounds wider input first."""
+    feature_names: tuple[str, ...] | None = None
+    """None if the trainer was given no names, even where it made some up (`f0`, `Column_0`)."""
+    categories: tuple[CategoryTable, ...] = ()
+    sparse_absent: Literal["zero", "missing"] = "zero"
+    """What an entry that a sparse matrix leaves out means."""
+    classes: tuple[tuple[Scalar, ...], ...] = ()
+    """For each output of a classifier, its labels in the order of `probabilities`."""
+    class_dtype: str | None = None
+    """The NumPy type of the trainer's labels, such as `int32`, `object` or `<U5`."""
+    predict_returns: Literal["prediction", "label", "probabilities"] = "prediction"
+    """What the trainer's `predict` gives. A Booster gives probabilities, not labels."""
+    predict_ndim: Literal[1, 2] = 1
+    """1 if that is `[N]` (of two probabilities, the second), 2 if it is `[N, K]`."""
+    proba_layout: Literal["matrix", "list", "positive"] = "matrix"
+    """`predict_proba`: `[N, C]`; one `[N, C]` per output; or `[N, K]`, each output's class 1."""
+    raw_scores: bool = False
+    """The link was left out on request, and `prediction` holds margins."""
+    tree_columns: tuple[int | None, ...] = ()
+    """If the tree node reads other columns than `X`'s: the column of `X` behind each, or None."""
+
+    def __post_init__(self) -> None:
+        _check_choices(self)
+        if self.feature_names is not None and len(self.feature_names) != self.n_features:
+            raise TreeOpError(
+                f"the model has {self.n_features} features but {len(self.feature_names)} names"
+            )
+        for table in self.categories:
+            if table.column is not None and not 0 <= table.column < self.n_features:
+                raise TreeOpError(
+                    f"a category table is for column {table.column} of {self.n_features}"
+                )
+
+
+def category_table(column: int | None, values: Any, **rules: Any) -> CategoryTable:
+    """Make a table from a list or array of categories, taking `value_type` from them."""
+    plain = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
+    kinds = {type(value) for value in plain}
+    if not kinds <= {str, int, float, bool}:
+        raise TreeOpError(f"the categories of column {column} are not all text or numbers")
+    value_type: Any = "string"
+    if kinds and str not in kinds:
+        value_type = "float" if float in kinds else "integer" if int in kinds else "boolean"
+    return CategoryTable(column, plain, value_type, **rules)
+
+
+def write_metadata(model: onnx.ModelProto, metadata: Metadata) -> None:
+    """Store `metadata` in `model`, in place of any of our keys that it has."""
+    entries = {p.key: p.value for p in model.metadata_props if not p.key.startswith(PREFIX)}
+    for name, value in {"version": VERSION, **dataclasses.asdict(metadata)}.items():
+        entries[PREFIX + name] = json.dumps(value)
+    onnx.helper.set_model_props(model, entries)
+
+
+def read_metadata(model: onnx.ModelProto) -> Metadata | None:
+    """Return the model's metadata, or None for a model that we did not convert."""
+    entries = {
+        entry.key.removeprefix(PREFIX): entry.value
+        for entry in model.metadata_props
+        if entry.key.startswith(PREFIX)
+    }
+    if "version" not in entries:
+        return None
+    if entries["version"] != str(VERSION):
+        raise TreeOpError(
+            f"{PREFIX}version is {entries['version']}, and this release reads {VERSION}: "
+            "upgrade ort-treeop"
+        )
+    try:
+        fields = {
+            name: _frozen(json.loads(text)) for name, text in _known(Metadata, entries).items()
+        }
+        fields["categories"] = tuple(
+            CategoryTable(**_known(CategoryTable, table)) for table in fields.get("categories", ())
+        )
+        return Metadata(**fields)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise TreeOpError(f"the model's {PREFIX}* metadata is damaged: {error}") from error
+
+
+def _known(record_type: Any, entries: dict[str, Any]) -> dict[str, Any]:
+    return {f.name: entries[f.name] for f in dataclasses.fields(record_type) if f.name in entries}
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _check_choices(record: Any) -> None:
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        if get_origin(field.type) is Literal and value not in get_args(field.type):
+            raise TreeOpError(f"{field.name} is {value!r}, not one of {get_args(field.type)}")
