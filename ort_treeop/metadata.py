@@ -6,7 +6,9 @@ the version rises only if an old reader would misread the file.
 """
 
 import dataclasses
+import itertools
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
@@ -27,10 +29,11 @@ class CategoryTable:
     """The categories of one column. `X` holds a category's position in `values`."""
 
     column: int | None
-    """None where LightGBM does not say: the tables then go in order to a frame's category columns."""
+    """None if LightGBM does not say: the tables then go to a frame's category columns in order."""
     values: tuple[Scalar, ...]
-    value_type: Literal["string", "integer", "float", "boolean", "catboost_hash"]
-    """`catboost_hash`: CatBoost's signed 32-bit hash of the category's text."""
+    value_type: Literal["string", "integer", "float", "boolean", "catboost_hash", "xgboost_bytes"]
+    """`catboost_hash`: CatBoost's signed 32-bit hash of the category's text. `xgboost_bytes`: text
+    beyond ASCII as XGBoost stored it, a character per byte; see `xgboost_names`."""
     unseen: Literal["missing", "minus_one", "error"] = "missing"
     """What `X` holds for any other category: NaN, -1, or nothing, as the trainer refuses it."""
     arrays_hold: Literal["codes", "values"] = "codes"
@@ -96,11 +99,26 @@ def category_table(column: int | None, values: Any, **rules: Any) -> CategoryTab
     return CategoryTable(column, plain, value_type, **rules)
 
 
+def xgboost_names(table: CategoryTable, categories: Sequence[str]) -> tuple[str, ...]:
+    """The text of an `xgboost_bytes` table, given the categories of the column to be scored.
+
+    From a pandas frame, XGBoost cuts the names' UTF-8 bytes at their lengths in characters, which
+    garbles them and loses the end. So the names are known only if `categories` garble to the same
+    pieces. Failing that the pieces are read as UTF-8, which is right for a model trained on Arrow.
+    """
+    text = "".join(categories).encode().decode("latin-1")
+    ends = itertools.accumulate(map(len, categories), initial=0)
+    if tuple(text[start:end] for start, end in itertools.pairwise(ends)) == table.values:
+        return tuple(categories)
+    pieces = (str(piece).encode("latin-1") for piece in table.values)
+    return tuple(piece.decode(errors="surrogateescape") for piece in pieces)
+
+
 def write_metadata(model: onnx.ModelProto, metadata: Metadata) -> None:
     """Store `metadata` in `model`, in place of any of our keys that it has."""
     entries = {p.key: p.value for p in model.metadata_props if not p.key.startswith(PREFIX)}
-    for name, value in {"version": VERSION, **dataclasses.asdict(metadata)}.items():
-        entries[PREFIX + name] = json.dumps(value)
+    for name, value in {"version": VERSION, **vars(metadata)}.items():
+        entries[PREFIX + name] = json.dumps(value, default=vars)
     onnx.helper.set_model_props(model, entries)
 
 

@@ -69,7 +69,7 @@ class Graph:
     def output(
         self, name: str, value: str, shape: Sequence[int], dtype: DTypeLike | None = None
     ) -> None:
-        """Make `value` the graph's output `name`, of shape `[N, *shape]`. Add no node after this."""
+        """Make `value` the output `name`, of shape `[N, *shape]`. Its old name is then gone."""
         if value in (output.name for output in self.proto.output):
             value = self.add("Identity", value)
         for node in self.proto.node:

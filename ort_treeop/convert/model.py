@@ -75,5 +75,7 @@ class TreeModel:
     link: Step = identity
     second_wins_tie: bool = False
     """With one margin for two classes, a margin of 0 gives the second class."""
+    cutoff: float = 0.0
+    """With one margin and a sigmoid, the margin above which the second class wins."""
     outputs: Callable[[Graph, str], None] | None = None
     """Takes the result and declares the graph's outputs, in place of the usual ones."""

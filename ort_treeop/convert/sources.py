@@ -20,6 +20,7 @@ from google.protobuf.message import DecodeError, Message
 
 from ort_treeop.convert.model import Options, UnknownFormatError
 from ort_treeop.convert.writer import write_model
+from ort_treeop.convert.xgboost import old_binary
 from ort_treeop.errors import MissingExtraError, TreeOpError
 
 _SUPPORTED = "scikit-learn, XGBoost, LightGBM, CatBoost, TensorFlow's generic tree format or ONNX"
@@ -116,7 +117,7 @@ def _identify(data: bytes, path: Path, allow_pickle: bool) -> tuple[str, Any]:
         raise TreeOpError("the file is empty")
     if data.startswith(b"CBM1"):
         return "catboost", data
-    if _UBJSON_START.match(data) or _is_old_xgboost(data):
+    if _UBJSON_START.match(data) or old_binary.recognises(data):
         return "xgboost", data
     if _PICKLE_START.match(data):
         return _unpickle(data, allow_pickle)
@@ -125,7 +126,8 @@ def _identify(data: bytes, path: Path, allow_pickle: bool) -> tuple[str, Any]:
     start = data[:4096].decode(encoding, "replace").lstrip()
     if re.match(r"tree\s*[\r\n]", start):
         return "lightgbm", _decode(data, encoding)
-    if start.startswith("{"):
+    # A binary protobuf message can start with a line feed and a brace too.
+    if start.startswith("{") and not re.search(r"[\x00-\x08\x0e-\x1f]", start):
         document = _parse_json(_decode(data, encoding))
         return _reader_of_document(document), document
     if re.match(r'booster\[0\]|0:(\[|leaf=)|\[\s*\{\s*"nodeid"', start):
@@ -137,13 +139,6 @@ def _identify(data: bytes, path: Path, allow_pickle: bool) -> tuple[str, Any]:
         return _unpickle(data, allow_pickle)
     model = _parse_onnx(data, path)
     return ("generic", data) if model is None else ("legacy", model)
-
-
-def _is_old_xgboost(data: bytes) -> bool:
-    # Without the magic word, look for the two length-prefixed names after the 136-byte header.
-    return data.startswith(b"binf") or bool(
-        re.match(rb"(?s).{136}.\0{7}[\w:-]+.\0{7}(gbtree|dart|gblinear)", data[:256])
-    )
 
 
 def _decode(data: bytes, encoding: str) -> str:

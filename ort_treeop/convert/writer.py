@@ -98,7 +98,7 @@ def _two_classes(graph: Graph, model: TreeModel, margins: str, n_outputs: int) -
         margins = graph.add("Reshape", margins, graph.integers([0, n_outputs, 1]))
     # A matrix product is ONNX Runtime's cheapest way to make two columns of one.
     if model.link is sigmoid:
-        ranked, tie = margins, 0.0
+        ranked, tie = margins, model.cutoff
         probabilities = sigmoid(graph, graph.add("MatMul", margins, [[-1, 1]]))
     else:
         ranked, tie = model.link(graph, margins), 0.5

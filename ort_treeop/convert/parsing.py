@@ -1,0 +1,91 @@
+"""Take typed values from a model file, refusing whatever has the wrong shape."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.errors import TreeOpError
+
+
+@contextlib.contextmanager
+def reading(trainer: str) -> Iterator[None]:
+    """Turn a missing field, or one of the wrong kind, into a refusal."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except TreeOpError:
+        raise
+    except KeyError as error:
+        raise TreeOpError(f"the {trainer} model is damaged: it lacks {error}") from error
+    except (
+        ArithmeticError,
+        AttributeError,
+        IndexError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise TreeOpError(f"the {trainer} model is damaged: {error}") from error
+
+
+def integers(values: Any, name: str, count: int | None = None) -> NDArray[np.int64]:
+    return _numbers(values, name, count, "biu", "whole numbers").astype(np.int64)
+
+
+def floats(values: Any, name: str, count: int | None = None) -> NDArray[np.float64]:
+    return _numbers(values, name, count, "iuf", "numbers").astype(np.float64)
+
+
+def singles(values: Any, name: str, count: int | None = None) -> NDArray[np.float64]:
+    """Float32 values that were written in decimal, as the doubles that equal them."""
+    return floats(values, name, count).astype(np.float32).astype(np.float64)
+
+
+def _numbers(values: Any, name: str, count: int | None, kinds: str, wanted: str) -> NDArray[Any]:
+    plain = isinstance(values, np.ndarray) or set(map(type, values)) <= {bool, int, float}
+    array = np.asarray(values) if plain else None
+    if array is None or array.ndim != 1 or (len(array) and array.dtype.kind not in kinds):
+        raise ValueError(f"{name} is not a list of {wanted}")
+    if count is not None and len(array) != count:
+        raise ValueError(f"{name} has {len(array)} entries, not {count}")
+    return array
+
+
+def given_names(names: Any, made_up: str) -> tuple[str, ...] | None:
+    """The feature names, or None if they all follow the trainer's `made_up` pattern."""
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError("the feature names are not a list of strings")
+    if all(name == made_up.format(column) for column, name in enumerate(names)):
+        return None
+    return tuple(names)
+
+
+def unknown_objective(trainer: str, name: object) -> TreeOpError:
+    found = f"has the unknown objective {name!r}" if name else "names no objective"
+    return TreeOpError(
+        f"the {trainer} model {found}, so its link function is not known: ask for raw scores "
+        "(--raw-scores, or raw_scores=True) and apply the link yourself"
+    )
+
+
+def unfitted(model: object) -> TreeOpError:
+    return TreeOpError(f"the {type(model).__name__} is not fitted: call fit first")
+
+
+def flatten(root: Any, first: str, second: str) -> tuple[list[Any], list[int], list[int]]:
+    """List a nested tree's nodes, root first, with the positions of their two children or -1."""
+    nodes, first_child, second_child = [root], [], []
+    seen = set()
+    for node in nodes:
+        is_split = first in node
+        first_child.append(len(nodes) if is_split else -1)
+        second_child.append(len(nodes) + 1 if is_split else -1)
+        if is_split:
+            if id(node) in seen:
+                raise ValueError("a node appears twice in one tree")
+            seen.add(id(node))
+            nodes += (node[first], node[second])
+    return nodes, first_child, second_child

@@ -1,0 +1,74 @@
+"""Other people's model files give the answers that their trainers gave."""
+
+import lightgbm
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+from ort_treeop import TreeOpError
+from ort_treeop.convert import convert
+from tests.convert.support import DTYPES, assert_matches_trainer, assert_model_gives, regressor
+
+CASES = """
+    cb_depthwise.json cb_poisson.json lgb_bin_sigmoid2.txt lgb_cat_large_ids.txt
+    lgb_linear_tree.txt lgb_reg.txt lgb_rf_reg.txt lgb_zero_as_missing.txt xgb_cat.json
+    xgb_dart.json xgb_multiout.json xgb_reg_logistic.json xgb_vector_leaf.json
+"""
+
+
+@pytest.fixture
+def leaves(external_data):
+    return external_data / "public" / "leaves"
+
+
+def both_classes(positive):
+    return {"probabilities": np.column_stack([1 - positive, positive]), "label": positive > 0.5}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", CASES.split())
+def test_models_that_other_converters_get_wrong(external_data, name, dtype):
+    path = external_data / "cases" / "trainers" / name
+    expected = dict(np.load(path.with_suffix(".npz")))
+    assert_model_gives(convert(path, dtype=dtype), expected.pop("X").astype(dtype), expected)
+
+
+def test_lightgbm_with_13_classes_and_categories(leaves):
+    model = convert(leaves / "lg_kddcup99.model", raw_scores=True)
+    expected = np.loadtxt(leaves / "lg_kddcup99_true_predictions.txt")
+    assert_model_gives(model, np.loadtxt(leaves / "kddcup99_test.tsv"), {"prediction": expected})
+
+
+def test_lightgbm_poisson_with_categories(leaves):
+    stem = "genlin_fmtp_poisson_Frequency"
+    rows = np.loadtxt(leaves / f"{stem}_features.tsv")
+    expected = np.loadtxt(leaves / f"{stem}_true_predictions.txt")
+    assert_model_gives(convert(leaves / f"{stem}.model"), rows, {"prediction": expected})
+
+
+def test_lightgbm_dart_as_text_and_as_a_dump_without_an_objective(leaves):
+    rows = np.loadtxt(leaves / "breast_cancer_test.tsv")
+    positive = np.loadtxt(leaves / "lg_dart_breast_cancer_true_predictions.txt")
+    text, dump = (leaves / f"lg_dart_breast_cancer.{suffix}" for suffix in ("model", "json"))
+    assert_model_gives(convert(text), rows, both_classes(positive))
+    with pytest.raises(TreeOpError, match="names no objective"):
+        convert(dump)
+    margins = np.log(positive / (1 - positive))
+    assert_model_gives(convert(dump, raw_scores=True), rows, {"prediction": margins})
+
+
+def test_xgboost_binary_file_from_before_version_1(leaves):
+    sparse = load_svmlight_file(leaves / "agaricus_test.libsvm", n_features=127, zero_based=True)[0]
+    rows = np.full(sparse.shape, np.nan, np.float32)
+    rows[sparse.nonzero()] = sparse.data
+    positive = np.loadtxt(leaves / "xgagaricus_true_predictions.txt")
+    assert_model_gives(convert(leaves / "xgagaricus.model"), rows, both_classes(positive))
+
+
+def test_lightgbm_taxi_model(external_data):
+    path = external_data / "public" / "lleaves" / "nyc_taxi.txt"
+    booster, rng = lightgbm.Booster(model_file=path), np.random.default_rng(0)
+    infos = booster.dump_model(num_iteration=1)["feature_infos"].values()
+    rows = np.column_stack([rng.uniform(i["min_value"], i["max_value"], 300) for i in infos])
+    categorical = [column for column, info in enumerate(infos) if info["values"]]
+    assert_matches_trainer(path, regressor(booster), rows, categorical=categorical)
