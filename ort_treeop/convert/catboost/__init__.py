@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.convert import links
-from ort_treeop.convert.catboost.features import Features, category_hashes, refuse_features
+from ort_treeop.convert.catboost.features import Features, refuse_features
+from ort_treeop.convert.catboost.hashes import category_hashes, export_json
 from ort_treeop.convert.catboost.losses import LOSSES, Kind
 from ort_treeop.convert.catboost.trees import nested_tree, oblivious_tree
 from ort_treeop.convert.forest import Forest, check_range
@@ -26,15 +27,13 @@ _LABEL_TYPES: dict[str, type] = {"Integer": int, "Float": float, "Boolean": bool
 
 
 def read(content: Any, options: Options) -> TreeModel:
-    document, is_classifier = content, None
+    document, wrapper = content, None
     if isinstance(content, bytes):
         document = _export(_load_cbm(content))
     elif not isinstance(content, dict):
-        document = _export(content)
-        if type(content).__name__ != "CatBoost":
-            is_classifier = hasattr(content, "predict_proba")
+        document, wrapper = _export(content), content
     with reading("CatBoost"):
-        return _read_document(document, is_classifier, options)
+        return _read_document(document, wrapper, options)
 
 
 def _load_cbm(data: bytes) -> Any:
@@ -55,15 +54,10 @@ def _export(model: Any) -> Any:
         "embedding": model.get_embedding_feature_indices(),
     }.items():
         refuse_features(kind, (model.feature_names_[column] for column in columns))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        model.save_model(str(path), format="json")
-        return json.loads(path.read_bytes())
+    return export_json(model)
 
 
-def _read_document(
-    document: dict[str, Any], is_classifier: bool | None, options: Options
-) -> TreeModel:
+def _read_document(document: dict[str, Any], wrapper: Any, options: Options) -> TreeModel:
     info, features = document.get("model_info") or {}, Features(document["features_info"])
     oblivious = "oblivious_trees" in document
     trees = document["oblivious_trees" if oblivious else "trees"]
@@ -72,7 +66,7 @@ def _read_document(
     width = _leaf_width(trees[0]) if trees else max(1, len(bias))
     check_count("outputs", width, MAX_TARGETS)
 
-    kind, link = _loss(info, width, is_classifier, options.raw_scores)
+    kind, link = _loss(info, width, wrapper, options.raw_scores)
     labels, targets = np.arange(2), np.arange(width)
     if kind in (Kind.BINARY, Kind.MULTICLASS):
         labels, seen = _labels(info.get("class_params") or info.get("multiclass_params"), width)
@@ -120,18 +114,16 @@ def _leaf_width(tree: dict[str, Any]) -> int:
     return len(tree["value"]) if isinstance(tree["value"], list) else 1
 
 
-def _loss(
-    info: dict[str, Any], width: int, is_classifier: bool | None, raw_scores: bool
-) -> tuple[Kind, Step]:
+def _loss(info: dict[str, Any], width: int, wrapper: Any, raw_scores: bool) -> tuple[Kind, Step]:
     """Go by the loss. For a custom one, the class of the object tells, where there is one."""
     name = info.get("params", {}).get("loss_function", {}).get("type")
-    if name in LOSSES and is_classifier in (None, LOSSES[name][0] != Kind.REGRESSION):
+    if name in LOSSES:
         if name == "RMSEWithUncertainty" and width != 2:
             raise ValueError(f"{name} needs 2 values in a leaf, not {width}")
         return LOSSES[name]
-    if is_classifier:
+    if hasattr(wrapper, "predict_proba"):
         return LOSSES["Logloss" if width == 1 else "MultiClass"]
-    if is_classifier is None and not raw_scores:
+    if wrapper is None and not raw_scores:
         raise unknown_objective("CatBoost", name)
     return Kind.REGRESSION, links.identity
 

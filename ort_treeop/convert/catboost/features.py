@@ -7,23 +7,8 @@ import numpy as np
 
 from ort_treeop.convert.forest import Mode
 from ort_treeop.convert.parsing import given_names, integers
-from ort_treeop.errors import TreeOpError, require
+from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import CategoryTable
-
-
-def category_hashes(values: Iterable[str | int]) -> list[int]:
-    """CatBoost's hash of each category, as a `catboost_hash` table holds it. Needs catboost."""
-    texts = [str(value) for value in values]
-    if not texts:
-        return []
-    # A category's hash is the low half of the hash that the same text gets as a group id.
-    distinct = list(dict.fromkeys(texts))
-    pool = require("catboost", extra="catboost").Pool(
-        np.zeros((len(distinct), 1)), group_id=distinct, thread_count=1
-    )
-    hashes = np.asarray(pool.get_group_id_hash()).astype(np.uint32).view(np.int32)
-    hash_of = dict(zip(distinct, hashes.tolist(), strict=True))
-    return [hash_of[text] for text in texts]
 
 
 def refuse_features(kind: str, names: Iterable[object]) -> None:
@@ -82,7 +67,7 @@ class Features:
         )
 
     def test(self, split: dict[str, Any]) -> tuple[int, Mode, float, bool]:
-        """A split's column, mode, threshold and result for NaN. True sets its bit, or goes right."""
+        """A split's column, mode, threshold and result for NaN. True sets a bit or goes right."""
         if split["split_type"] == "FloatFeature":
             feature = self._numeric[split["float_feature_index"]]
             nan_passes = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"

@@ -39,13 +39,13 @@ def read(content: Any, options: Options) -> TreeModel:
             booster = parse_text(content) if isinstance(content, str) else parse_dump(content)
             return _read_booster(booster, None, None, options)
     native, wrapper = content, None
-    if hasattr(content, "fit"):
+    if hasattr(type(content), "fit"):
         if not content.__sklearn_is_fitted__():
             raise unfitted(content)
         if content.get_params().get("pred_early_stop"):
             raise TreeOpError("pred_early_stop skips trees row by row, which ONNX cannot: unset it")
         native, wrapper = content.booster_, content
-    if hasattr(native, "boosters") or not hasattr(native, "model_to_string"):
+    if not hasattr(type(native), "num_trees"):
         raise TreeOpError(f"cannot convert LightGBM's {type(content).__name__}: pass one Booster")
     text = native.model_to_string(num_iteration=-1)
     with reading("LightGBM"):

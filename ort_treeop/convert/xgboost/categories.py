@@ -8,9 +8,6 @@ import numpy as np
 from ort_treeop.convert.parsing import integers
 from ort_treeop.metadata import CategoryTable, category_table
 
-# XGBoost's numbers for the unsigned types, whose values it stores as signed ones.
-_UNSIGNED_BITS = {10: 8, 12: 16, 14: 32, 16: 64}
-
 
 def read_categories(model: dict[str, Any]) -> tuple[CategoryTable, ...]:
     columns = model.get("cats", {}).get("enc", [])
@@ -24,8 +21,6 @@ def read_categories(model: dict[str, Any]) -> tuple[CategoryTable, ...]:
 def _table(column: int, encoding: dict[str, Any]) -> CategoryTable:
     values = encoding["values"]
     if "offsets" not in encoding:
-        if encoding["type"] in _UNSIGNED_BITS:
-            values = [int(value) % 2 ** _UNSIGNED_BITS[encoding["type"]] for value in values]
         return category_table(column, values, unseen="error")
     text = integers(values, "a category's text").astype(np.uint8).tobytes().decode("latin-1")
     offsets = integers(encoding["offsets"], "offsets")

@@ -1,0 +1,132 @@
+"""Files as people save them, files that are not models, and the options."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import joblib
+import lightgbm as lgb
+import pytest
+import xgboost as xgb
+
+from ort_treeop import TreeOpError
+from ort_treeop.convert import convert, load_model
+from tests.convert import data
+from tests.convert.fuzz_parsers import sample_files
+
+TEXT_FILES = ["xgboost.json", "lightgbm.txt", "lightgbm.json", "catboost.json"]
+
+
+def write(folder, content, name="model"):
+    (folder / name).write_bytes(content)
+    return folder / name
+
+
+@pytest.mark.parametrize("name", TEXT_FILES)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_line_ends_and_byte_order_marks_change_nothing(tmp_path, name, encoding, line_end):
+    clean = sample_files()[name]
+    saved = ("\n" + clean.decode() + "\n").replace("\n", line_end).encode(encoding)
+    assert convert(write(tmp_path, saved)) == convert(write(tmp_path, clean))
+
+
+@pytest.mark.parametrize("name", [*TEXT_FILES, "xgboost.ubj", "xgboost.bin"])
+def test_a_cut_off_file_is_refused_as_such(tmp_path, name):
+    whole = sample_files()[name].rstrip()
+    # What follows the trees and attributes in the old binary format is never read.
+    end = whole.index(b"objective") if name == "xgboost.bin" else len(whole)
+    for length in [*range(9, end, end // 150), end - 1]:
+        if not whole[:length].rstrip().endswith(b"end of parameters"):
+            with pytest.raises(TreeOpError, match="cut off"):
+                convert(write(tmp_path, whole[:length]))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"a,b\n1,2\n", "not a model file"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a model file"),
+        (b'{"name": "package"}', "not a model file"),
+        (b"booster[0]:\n0:[f0<1] yes=1,no=2\n", "XGBoost dump"),
+        (b'[\n  { "nodeid": 0, "leaf": 1 }\n]', "XGBoost dump"),
+    ],
+)
+def test_a_foreign_file_is_refused_with_its_name(tmp_path, content, cause):
+    with pytest.raises(TreeOpError, match=f"other.dat: .*{cause}"):
+        convert(write(tmp_path, content, "other.dat"))
+
+
+def test_what_is_neither_a_file_nor_a_model_is_refused(tmp_path):
+    for source, cause in [
+        (tmp_path / "absent", "cannot read .*absent"),
+        (tmp_path, "cannot read"),
+        (None, "cannot convert a NoneType"),
+        (xgb.XGBRegressor, "is a class"),
+        (sample_files()["lightgbm.txt"].decode(), "not a path"),
+    ]:
+        with pytest.raises(TreeOpError, match=cause):
+            convert(source)
+
+
+class Trap:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return self.marker.touch, ()
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+@pytest.mark.parametrize("name", ["model.pkl", "model.json"])
+def test_a_pickle_is_not_run_unless_allowed(tmp_path, protocol, name):
+    path = write(tmp_path, pickle.dumps(Trap(tmp_path / "ran"), protocol), name)
+    for load in (convert, load_model):
+        with pytest.raises(TreeOpError):
+            load(path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("compress", [0, 3, ("gzip", 3), ("xz", 1)])
+def test_an_allowed_joblib_file_gives_the_same_model_as_the_object(tmp_path, compress):
+    model = lgb.LGBMRegressor(n_estimators=2, n_jobs=1, verbose=-1).fit(data.TRAIN, data.REAL)
+    joblib.dump(model, tmp_path / "model", compress)
+    with pytest.raises(TreeOpError, match="--allow-pickle"):
+        convert(tmp_path / "model")
+    assert convert(tmp_path / "model", allow_pickle=True) == convert(model)
+
+
+def test_load_model_leaves_onnx_as_it_is_and_converts_the_rest(tmp_path):
+    model = convert(write(tmp_path, sample_files()["lightgbm.txt"]))
+    assert load_model(tmp_path / "model") == model
+    model.doc_string = "kept"
+    assert load_model(write(tmp_path, model.SerializeToString())) == model
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"dtype": "float16"}, "float32 or float64"),
+        ({"dtype": "fast"}, "float32 or float64"),
+        ({"rounds": 0}, "rounds must be"),
+        ({"rounds": 1.5}, "rounds must be"),
+        ({"feature_order": ["a"]}, "feature_order does not apply to a LightGBM model"),
+        ({"missing": 0}, "missing does not apply"),
+    ],
+)
+def test_an_option_that_cannot_hold_is_refused(options, cause):
+    with pytest.raises(TreeOpError, match=cause):
+        convert(json.loads(sample_files()["lightgbm.json"]), **options)
+
+
+def test_files_convert_without_the_training_libraries(tmp_path):
+    paths = [write(tmp_path, content, name) for name, content in sample_files().items()]
+    script = (
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys(['xgboost', 'lightgbm', 'catboost', 'sklearn']))\n"
+        "from ort_treeop.convert import convert\n"
+        "print(len([convert(path) for path in sys.argv[1:]]))"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", script, *paths])) == len(paths)
