@@ -63,13 +63,3 @@ def _read(attribute: AttributeProto) -> Any:
         case AttributeProto.TENSOR:
             return onnx.numpy_helper.to_array(attribute.t)
     return onnx.helper.get_attribute_value(attribute)
-
-
-def member_sets(attributes: Attributes) -> dict[int, np.ndarray]:
-    """The set of each BRANCH_MEMBER node of a version 5 forest, by the node's position."""
-    owners = np.flatnonzero(attributes["nodes_modes"] == MODES.index("MEMBER"))
-    values = attributes.get("membership_values", np.empty(0))
-    pieces = np.split(values, np.flatnonzero(np.isnan(values)))
-    return {
-        int(owner): piece[~np.isnan(piece)] for owner, piece in zip(owners, pieces, strict=False)
-    }

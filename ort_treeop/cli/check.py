@@ -1,0 +1,195 @@
+"""`ort-treeop check`: hold a runtime to the spec, or validate a model."""
+
+import argparse
+import contextlib
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ort_treeop.conformance import report
+from ort_treeop.conformance.audit import InvalidModelError, NodeAudit, audit_model
+from ort_treeop.conformance.case import Case, Status, Verdict
+from ort_treeop.conformance.cases import all_cases
+from ort_treeop.conformance.export import export_cases
+from ort_treeop.conformance.runner import Results, run_side_by_side
+from ort_treeop.convert import load_model
+from ort_treeop.errors import TreeOpError
+from ort_treeop.files import atomic_output
+
+EXIT_FAILED = 1
+CASE_TIME_LIMIT = 3.0
+MODEL_TIME_LIMIT = 120.0
+LONGEST_TIME_LIMIT = 86_400
+
+
+@dataclass
+class _Outcome:
+    passed: bool
+    cases: Sequence[Case]
+    results: Sequence[Results]
+    lines: list[str]
+    about_model: dict[str, Any] = field(default_factory=dict)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", type=Path, help="validate this model instead")
+    parser.add_argument(
+        "--runtime",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="plugin (default), builtin, reference, or the import path of an onnx.backend module; "
+        "several are shown side by side",
+    )
+    parser.add_argument(
+        "--only", metavar="TEXT", help="keep the cases whose name or feature contains TEXT"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"when a case counts as hung (default: {CASE_TIME_LIMIT:g}; "
+        f"for a model, {MODEL_TIME_LIMIT:g})",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the results as JSON")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="write them as JUnit XML")
+    parser.add_argument(
+        "--export",
+        type=Path,
+        metavar="DIR",
+        help="write the cases in ONNX's backend test layout, and run nothing",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _settle(arguments)
+    if arguments.export:
+        if arguments.model:
+            cases = [audit.case for audit in audit_model(load_model(arguments.model))]
+        else:
+            cases = _named_cases(arguments.only)
+        export_cases(cases, arguments.export)
+        print(f"Wrote {len(cases)} cases to {arguments.export}")
+        return 0
+    with contextlib.ExitStack() as outputs:
+        # Opened first, so that a path that cannot be written is refused before the wait.
+        json_draft, junit_draft = (
+            path and outputs.enter_context(atomic_output(path))
+            for path in (arguments.json, arguments.junit)
+        )
+        outcome = _check_model(arguments) if arguments.model else _check_runtimes(arguments)
+        if json_draft:
+            runtimes = report.as_json(outcome.cases, outcome.results)
+            document = {"passed": outcome.passed, **outcome.about_model, "runtimes": runtimes}
+            json_draft.write_text(json.dumps(document, indent=2) + "\n", "utf-8")
+        if junit_draft:
+            junit_draft.write_text(report.as_junit(outcome.cases, outcome.results) + "\n", "utf-8")
+    print("\n".join(outcome.lines))
+    return 0 if outcome.passed else EXIT_FAILED
+
+
+def _settle(arguments: argparse.Namespace) -> None:
+    """Fill in the defaults, and refuse options that do not go together."""
+    words = arguments.runtime
+    if words and not arguments.model and words[-1].endswith(".onnx") and Path(words[-1]).is_file():
+        arguments.model = Path(words.pop())  # As in `--runtime builtin model.onnx`.
+    if arguments.export and (words or arguments.json or arguments.junit):
+        raise TreeOpError("--export runs nothing, so it takes no --runtime, --json or --junit")
+    names = (name.strip() for word in words for name in word.split(","))
+    arguments.runtime = list(dict.fromkeys(filter(None, names))) or ["plugin"]
+    if arguments.model and arguments.only:
+        raise TreeOpError("--only chooses among the named cases, so it does not go with a model")
+    if arguments.timeout is None:
+        arguments.timeout = MODEL_TIME_LIMIT if arguments.model else CASE_TIME_LIMIT
+    if not 0 < arguments.timeout <= LONGEST_TIME_LIMIT:
+        raise TreeOpError(f"--timeout must be above 0 and at most {LONGEST_TIME_LIMIT} seconds")
+    paths = [path.resolve() for path in (arguments.model, arguments.json, arguments.junit) if path]
+    if len(set(paths)) < len(paths):
+        raise TreeOpError("the model, --json and --junit must be different files")
+
+
+def _named_cases(only: str | None) -> list[Case]:
+    text = (only or "").lower()
+    cases = [case for case in all_cases() if text in case.name or text in case.feature]
+    if not cases:
+        raise TreeOpError(f"no case has {only!r} in its name or feature")
+    return cases
+
+
+def _run(runtimes: Sequence[str], cases: Sequence[Case], time_limit: float) -> list[Results]:
+    total = len(runtimes) * len(cases)
+    redraw = sys.stderr.isatty()
+
+    def show_progress(done: int) -> None:
+        steps = 100 if redraw else 4
+        if done * steps // total > (done - 1) * steps // total:
+            end = "\r" if redraw and done < total else "\n"
+            print(f"Checked {done} of {total}", end=end, file=sys.stderr, flush=True)
+
+    return run_side_by_side(runtimes, cases, time_limit=time_limit, on_progress=show_progress)
+
+
+def _check_runtimes(arguments: argparse.Namespace) -> _Outcome:
+    cases = _named_cases(arguments.only)
+    results = _run(arguments.runtime, cases, arguments.timeout)
+    lines = [line for each in results for line in report.findings(cases, each)]
+    lines += [*[""] * bool(lines), *report.table(cases, results), ""]
+    for each in results:
+        lines.append(f"{each.runtime} ({each.version}): {'FAILED' if each.failed else 'passed'}")
+    if any(v.status == Status.DIFFERS for each in results for v in each.verdicts.values()):
+        lines.append('"differs" is not a failure: the spec is silent there, and we rule otherwise.')
+    return _Outcome(not any(each.failed for each in results), cases, results, lines)
+
+
+def _check_model(arguments: argparse.Namespace) -> _Outcome:
+    model = load_model(arguments.model)
+    about: dict[str, Any] = {"model": str(arguments.model), "valid": True}
+    try:
+        audits = audit_model(model)
+    except InvalidModelError as error:
+        case = Case("loads", "model", model, np.empty(0), [])
+        refusal = Results("plugin", "", {case.name: Verdict(Status.REFUSED, "", str(error))})
+        line = f"{arguments.model} is not valid: {report.printable(str(error))}"
+        return _Outcome(
+            False, [case], [refusal], [line], about | {"valid": False, "error": str(error)}
+        )
+
+    cases = [audit.case for audit in audits]
+    # The builtin always runs, to show its faults. It sets the exit status only if it was asked for.
+    results = _run(list(dict.fromkeys([*arguments.runtime, "builtin"])), cases, arguments.timeout)
+    lines = [f"{arguments.model} is valid."]
+    for audit in audits:
+        lines += ["", *_describe_node(audit, results)]
+    about["nodes"] = [
+        {
+            "name": audit.case.name,
+            "summary": audit.summary,
+            "builtin_faults": [
+                {"description": f.description, "case": f.case, "only_rounding": f.only_rounding}
+                for f in audit.faults
+            ],
+        }
+        for audit in audits
+    ]
+    asked_for = results[: len(arguments.runtime)]
+    return _Outcome(not any(each.failed for each in asked_for), cases, results, lines, about)
+
+
+def _describe_node(audit: NodeAudit, results: Sequence[Results]) -> list[str]:
+    lines = [audit.summary, f"  On {len(audit.case.X):,} rows around its thresholds:"]
+    for each in results:
+        verdict = each.verdicts[audit.case.name]
+        explanation = "" if verdict.status == Status.PASS else f": {report.explain(verdict)}"
+        lines.append(f"    {each.runtime:<10} {verdict.status}{explanation}")
+    for heading, only_rounding in ("Known faults", False), ("Rounding", True):
+        found = [fault for fault in audit.faults if fault.only_rounding == only_rounding]
+        if found or not only_rounding:
+            lines.append(f"  {heading} of the builtin that it can meet:{'' if found else ' none'}")
+            lines += [f"    - {fault.description}" for fault in found]
+    return lines

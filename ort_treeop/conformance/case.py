@@ -1,0 +1,112 @@
+"""One question put to a runtime, and how its answer is judged."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+Shape = list[int | str | None]
+
+
+class Status(enum.StrEnum):
+    PASS = "pass"
+    DIFFERS = "differs"
+    """It answers otherwise than our ruling, where the spec's text is silent. Not a failure."""
+    WRONG = "wrong"
+    REFUSED = "refused"
+    CRASHED = "crashed"
+    HUNG = "hung"
+
+    @property
+    def is_failure(self) -> bool:
+        return self not in (Status.PASS, Status.DIFFERS)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a runtime did with a model: it gave `outputs`, or raised `error`."""
+
+    outputs: list[Any] | None = None
+    error: str = ""
+    shapes: list[Shape] | None = None
+    """The outputs' shapes as inferred before running, if the runtime has a way to tell."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    expected: str = ""
+    got: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model with one input, and its right outputs. With none, it is to be refused."""
+
+    name: str
+    feature: str
+    model: onnx.ModelProto
+    X: np.ndarray
+    expected: Sequence[np.ndarray] | None
+    ruling: bool = False
+    """Whether a ruling of ours decides the answer, rather than the spec's text."""
+    rtol: float = 0.0
+    atol: float = 0.0
+    shapes: list[Shape] | None = None
+    """What shape inference should give."""
+    message: str = ""
+    """A pattern that the plugin's refusal matches. Other runtimes may word theirs freely."""
+
+    def judge(self, answer: Answer) -> Verdict:
+        verdict = self._compare(answer)
+        if self.ruling and verdict.status.is_failure:
+            return Verdict(Status.DIFFERS, verdict.expected, verdict.got)
+        return verdict
+
+    def expectation(self) -> str:
+        return "an error" if self.expected is None else _show_all(self.expected)
+
+    def _compare(self, answer: Answer) -> Verdict:
+        if answer.outputs is None:
+            status = Status.PASS if self.expected is None else Status.REFUSED
+            return Verdict(status, self.expectation(), answer.error)
+        if self.expected is None or len(answer.outputs) != len(self.expected):
+            return Verdict(Status.WRONG, self.expectation(), _show_all(answer.outputs))
+        for expected, got in zip(self.expected, answer.outputs, strict=True):
+            if difference := self._difference(expected, got):
+                return Verdict(Status.WRONG, *difference)
+        if self.shapes and answer.shapes is not None and answer.shapes != self.shapes:
+            return Verdict(Status.WRONG, f"inferred shapes {self.shapes}", str(answer.shapes))
+        return Verdict(Status.PASS)
+
+    def _difference(self, expected: np.ndarray, got: np.ndarray) -> tuple[str, str] | None:
+        if got.dtype.kind == "U":
+            got = got.astype(object)
+        if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+            return f"{expected.dtype} {list(expected.shape)}", f"{got.dtype} {list(got.shape)}"
+        if expected.dtype.kind == "f":
+            wide = got.astype(np.float64), expected.astype(np.float64)
+            close = np.isclose(*wide, rtol=self.rtol, atol=self.atol, equal_nan=True)
+        else:
+            close = got == expected
+        wrong_rows = np.flatnonzero(~close.all(axis=tuple(range(1, close.ndim))))
+        if not wrong_rows.size:
+            return None
+        row = wrong_rows[0]
+        where = f"for X = {_show(np.atleast_2d(self.X)[row])}"
+        count = f"({wrong_rows.size} of {len(expected)} rows)"
+        return f"{_show(expected[row])} {where}", f"{_show(got[row])} {count}"
+
+
+def _show_all(outputs: Sequence[np.ndarray]) -> str:
+    return " and ".join(map(_show, outputs))
+
+
+def _show(values: Any) -> str:
+    text = np.array2string(
+        np.asarray(values), separator=", ", threshold=16, formatter={"float_kind": str}
+    )
+    return " ".join(text.split())

@@ -1,0 +1,83 @@
+"""The runtimes that can be checked, each as one function from a model and an input to an answer."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from ort_treeop.conformance.case import Answer
+from ort_treeop.diagnostics import TracedSession
+from ort_treeop.errors import TreeOpError
+from ort_treeop.runtime import register
+
+Runtime = Callable[[bytes, np.ndarray], Answer]
+
+
+def load_runtime(name: str) -> tuple[Runtime, str]:
+    """Return a runtime and its version. `name` is a built-in name or an import path."""
+    if name == "plugin":
+        register()  # A library that cannot load must not pass as refusing the invalid models.
+        return _plugin, f"ort-treeop on onnxruntime {ort.__version__}"
+    if name == "builtin":
+        return _builtin, f"onnxruntime {ort.__version__}"
+    if name == "reference":
+        importlib.import_module("onnx.reference.ops")
+        return _reference, f"onnx {onnx.__version__}"
+    sys.path.append(str(Path.cwd()))
+    backend = pkgutil.resolve_name(name)
+    if not callable(getattr(backend, "prepare", None)):
+        raise TreeOpError("it has no prepare(), so it is not an onnx.backend")
+    package = sys.modules[name.replace(":", ".").partition(".")[0]]
+    version = f"{package.__name__} {getattr(package, '__version__', '')}".strip()
+    return partial(_backend, backend), version
+
+
+def _options() -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return options
+
+
+def _run_session(session: ort.InferenceSession, X: np.ndarray) -> Answer:
+    outputs = session.run(None, {session.get_inputs()[0].name: X})
+    return Answer(outputs, shapes=[output.shape for output in session.get_outputs()])
+
+
+def _plugin(model: bytes, X: np.ndarray) -> Answer:
+    traced = TracedSession(model, options=_options())
+    answer = _run_session(traced.session, X)
+    if not any(kernel.calls for kernel in traced.kernels()):
+        raise SystemExit("the builtin operator ran in place of the plugin")
+    return answer
+
+
+def _builtin(model: bytes, X: np.ndarray) -> Answer:
+    session = ort.InferenceSession(model, _options(), providers=["CPUExecutionProvider"])
+    return _run_session(session, X)
+
+
+def _reference(model: bytes, X: np.ndarray) -> Answer:
+    from onnx.reference import ReferenceEvaluator
+
+    # The evaluator validates nothing itself: in ONNX that is the checker's job.
+    onnx.checker.check_model(model)
+    inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    shapes = [
+        [dim.dim_param or dim.dim_value or None for dim in output.type.tensor_type.shape.dim]
+        for output in inferred.graph.output
+    ]
+    outputs = ReferenceEvaluator(inferred).run(None, {inferred.graph.input[0].name: X})
+    return Answer([np.asarray(output) for output in outputs], shapes=shapes)
+
+
+def _backend(backend: Any, model: bytes, X: np.ndarray) -> Answer:
+    outputs = backend.prepare(onnx.load_from_string(model), "CPU").run([X])
+    return Answer([np.asarray(output) for output in outputs])

@@ -1,0 +1,122 @@
+"""`ort-treeop check MODEL.onnx`."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from ort_treeop.cli.main import main
+from ort_treeop.conformance.audit import audit_model
+from ort_treeop.conformance.builders import Split, leaf, make_model, regressor, tensor_info, v5
+
+TREE = Split(0, "LEQ", 0.5, leaf(1, 0), Split(2, "LT", 3, leaf(2, 1), leaf(3, 1)))
+INPUTS, OUTPUTS = [tensor_info("X", np.float32, ["N", 3])], [tensor_info("Y", np.float32, None)]
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def run(model, *words):
+        onnx.save(model, tmp_path / "model.onnx")
+        status = main(["check", *map(str, words), str(tmp_path / "model.onnx")])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_a_sound_model_meets_no_fault(check):
+    status, text = check(v5([TREE]).model())
+    assert status == 0
+    assert "is valid" in text
+    assert "plugin     pass" in text and "builtin    pass" in text
+    assert "can meet: none" in text
+
+
+def test_the_builtins_faults_are_named_and_shown(check, tmp_path):
+    status, text = check(v5([TREE], post_transform=1).model(), "--json", tmp_path / "out.json")
+    assert status == 0
+    assert "SOFTMAX and LOGISTIC are swapped" in text
+    assert "builtin    wrong: expected" in text
+    document = json.loads((tmp_path / "out.json").read_text())
+    (fault,) = document["nodes"][0]["builtin_faults"]
+    assert (document["valid"], fault["case"]) == (True, "softmax_two_targets_float")
+
+
+def test_the_runtime_asked_for_sets_the_exit_status(check):
+    assert check(v5([TREE], post_transform=1).model(), "--runtime", "builtin")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (v5([TREE], nodes_truenodeids=[0, 9]).model(), "nodes_truenodeids[1] = 9"),
+        (regressor([TREE], post_transform="TANH").model(), "post_transform"),
+        (v5([TREE]).model(["N", 2]), "has 2 columns, but nodes_featureids holds 2"),
+        (v5([TREE]).model(["N", 3, 3]), "has rank 3"),
+    ],
+    ids=["index", "transform", "columns", "rank"],
+)
+def test_an_invalid_model_fails_with_its_cause(check, tmp_path, model, cause):
+    status, text = check(model, "--junit", tmp_path / "out.xml")
+    assert status == 1
+    assert "is not valid" in text and cause in text
+    assert 'failures="1"' in (tmp_path / "out.xml").read_text()
+
+
+def test_a_model_without_trees_is_refused(check):
+    status, text = check(make_model([helper.make_node("Relu", ["X"], ["Y"])], INPUTS, OUTPUTS))
+    assert (status, "no tree operator" in text) == (2, True)
+
+
+def test_a_report_never_replaces_the_model(check, tmp_path):
+    assert check(v5([TREE]).model(), "--json", tmp_path / "model.onnx")[0] == 2
+    assert onnx.load(tmp_path / "model.onnx").graph.node
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"not a model", v5([TREE]).model().SerializeToString()[:99]]
+)
+def test_a_damaged_file_gets_one_line(tmp_path, capsys, content):
+    (tmp_path / "model.onnx").write_bytes(content)
+    assert main(["check", str(tmp_path / "model.onnx")]) == 2
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_nodes_in_subgraphs_are_audited_with_their_own_input_type():
+    cast = helper.make_node("Cast", ["X"], ["whole"], to=TensorProto.INT64)
+    branches = {
+        name: helper.make_graph(nodes, name, [], [tensor_info(name, np.float32, None)])
+        for name, nodes in {
+            "else_branch": [cast, regressor([TREE]).node("whole", ["else_branch"])],
+            "then_branch": [regressor([TREE]).node("X", ["then_branch"])],
+        }.items()
+    }
+    node = helper.make_node("If", ["flag"], ["Y"], **branches)
+    audits = audit_model(make_model([node], [*INPUTS, tensor_info("flag", bool, [])], OUTPUTS, 3))
+    assert [audit.case.X.dtype for audit in audits] == [np.int64, np.float32]
+    assert [[f.case for f in audit.faults] for audit in audits] == [["regressor_leq_int64"], []]
+
+
+def test_a_node_in_a_function_is_audited():
+    model = make_model([helper.make_node("Forest", ["X"], ["Y"], domain="local")], INPUTS, OUTPUTS)
+    body = [v5([TREE], post_transform=4).node()]
+    model.functions.append(
+        helper.make_function("local", "Forest", ["X"], ["Y"], body, model.opset_import)
+    )
+    model.opset_import.append(helper.make_opsetid("local", 1))
+    (audit,) = audit_model(model)
+    assert [fault.case for fault in audit.faults] == ["probit_tails_float"]
+
+
+def test_real_exports_that_the_builtin_gets_wrong_are_told_apart(external_data):
+    paths = [
+        *(external_data / "cases/legacy").glob("*.onnx"),
+        external_data / "public/treebeard/higgs.onnx",
+    ]
+    sound = {
+        path.stem
+        for path in paths
+        if all(fault.only_rounding for fault in audit_model(onnx.load(path))[0].faults)
+    }
+    assert (len(paths), sound) == (7, {"sk_rf_tied_votes", "higgs"})
