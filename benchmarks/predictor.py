@@ -1,0 +1,128 @@
+"""What `Predictor` adds to a one-row call, and the memory that `ort-treeop predict` streams in.
+
+python benchmarks/predictor.py overhead
+python benchmarks/predictor.py memory [--rows 10000000] [--columns 4]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+
+import ort_treeop
+from ort_treeop.predictor import Predictor
+
+ROUNDS = 40
+CALLS = 1000
+WRITE_ROWS = 500_000
+# A process inherits its parent's peak memory, so a small one starts the command and reports.
+MEASURE = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def train(kind: type, n_columns: int) -> Any:
+    rows = np.random.default_rng(0).normal(size=(2000, n_columns))
+    target = rows.sum(axis=1)
+    model = kind(n_estimators=20, random_state=0)
+    return model.fit(rows, target > 0 if kind is GradientBoostingClassifier else target)
+
+
+def microseconds(calls: Sequence[tuple[Callable[[Any], Any], Sequence[Any]]]) -> list[float]:
+    """The time of each function on one of its rows: the best of interleaved rounds."""
+    best = [np.inf] * len(calls)
+    for _ in range(ROUNDS):
+        for position, (call, rows) in enumerate(calls):
+            start = time.perf_counter()
+            for row in rows:
+                call(row)
+            best[position] = min(best[position], (time.perf_counter() - start) / len(rows) * 1e6)
+    return best
+
+
+def report_overhead(kind: type, method: str, output: str) -> None:
+    predictor = Predictor(train(kind, 32), threads=1)
+    options = ort_treeop.register()
+    options.intra_op_num_threads = 1
+    session = ort.InferenceSession(predictor.to_onnx().SerializeToString(), options)
+    wide = np.random.default_rng(1).normal(size=(CALLS, 1, 32))
+    narrow, outputs, call = list(wide.astype(np.float32)), [output], getattr(predictor, method)
+    bare, as_is, cast = microseconds(
+        [(lambda row: session.run(outputs, {"X": row}), narrow), (call, narrow), (call, list(wide))]
+    )
+    print(f"| `{method}`: {output} | {bare:.1f} | +{as_is - bare:.1f} | +{cast - bare:.1f} |")
+
+
+def overhead() -> None:
+    print("| One row, µs | `session.run` | Predictor, float32 | Predictor, float64 (cast) |")
+    print("|---|---:|---:|---:|")
+    report_overhead(GradientBoostingRegressor, "predict", "prediction")
+    report_overhead(GradientBoostingClassifier, "predict", "label")
+    report_overhead(GradientBoostingClassifier, "predict_proba", "probabilities")
+
+
+def write_rows(folder: Path, n_rows: int, n_columns: int) -> None:
+    schema = pa.schema({"id": pa.int64()} | {f"x{i}": pa.float64() for i in range(n_columns)})
+    rng = np.random.default_rng(1)
+    with (
+        pyarrow.csv.CSVWriter(folder / "rows.csv", schema) as text,
+        pq.ParquetWriter(folder / "rows.parquet", schema) as parquet,
+    ):
+        for start in range(0, n_rows, WRITE_ROWS):
+            ids = np.arange(start, min(start + WRITE_ROWS, n_rows))
+            table = pa.table([ids, *rng.normal(size=(n_columns, len(ids))).round(4)], schema=schema)
+            text.write_table(table)
+            parquet.write_table(table)
+
+
+def memory(n_rows: int, n_columns: int) -> None:
+    print(f"| {n_rows:,} rows, an id and {n_columns} features | Peak resident MB | Seconds |")
+    print("|---|---:|---:|")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model = Predictor(train(GradientBoostingClassifier, n_columns)).to_onnx()
+        onnx.save(model, folder / "model.onnx")
+        write_rows(folder, n_rows, n_columns)
+        for suffix in ("csv", "parquet"):
+            output = folder / f"scored.{suffix}"
+            command = [sys.executable, "-m", "ort_treeop", "predict", folder / "model.onnx"]
+            command += [folder / f"rows.{suffix}", "--keep", "id", "--threads", "1", "-o", output]
+            start = time.perf_counter()
+            peak = int(subprocess.check_output([sys.executable, "-c", MEASURE, *command]))
+            seconds = time.perf_counter() - start
+            if (written := count_rows(output)) != n_rows:
+                sys.exit(f"{output.name} has {written} rows instead of {n_rows}")
+            megabytes = peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
+            print(f"| {suffix} to {suffix} | {megabytes:.0f} | {seconds:.1f} |")
+
+
+def count_rows(path: Path) -> int:
+    if path.suffix == ".parquet":
+        return int(pq.read_metadata(path).num_rows)
+    with path.open("rb") as file:
+        return sum(1 for _ in file) - 1
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("measure", choices=["overhead", "memory"])
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--columns", type=int, default=4)
+    arguments = parser.parse_args()
+    if arguments.measure == "overhead":
+        overhead()
+    else:
+        memory(arguments.rows, arguments.columns)

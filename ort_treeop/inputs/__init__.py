@@ -1,0 +1,1 @@
+"""Turn arrays, frames and sparse matrices into a graph's inputs, as the trainer would read them."""

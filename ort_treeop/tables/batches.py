@@ -1,0 +1,100 @@
+"""What every reader is told, and what it yields."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ort_treeop.errors import TreeOpError
+from ort_treeop.inputs.columns import Column, Table, table_of
+from ort_treeop.inputs.features import Features
+from ort_treeop.inputs.names import find_columns, listed
+
+BATCH_ROWS = 2**16
+BATCH_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The command's options of the same names."""
+
+    keep: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    delimiter: str | None = None
+    decimal: str = "."
+    encoding: str = "utf-8"
+    header: bool | None = None
+    missing: Sequence[str] = ()
+    empty_rows: str | None = None
+    first_index: int | None = None
+
+
+class Batch(NamedTuple):
+    rows: Any
+    """The features, in a form that `Predictor` takes."""
+    kept: dict[str, Any]
+    """The Arrow arrays that go to the output."""
+    places: Sequence[int]
+    """The number by which a message names each row: its line in a text file."""
+    progress: float | None
+    """The share of the file read so far. None for a pipe."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The positions of the file's columns that are read."""
+
+    names: Sequence[str]
+    features: dict[int, int]
+    """For each feature that the model uses."""
+    kept: list[int]
+    categories: list[int]
+
+    @property
+    def wanted(self) -> list[int]:
+        return sorted({*self.features.values(), *self.kept})
+
+    def table(self, columns: Mapping[int, Column], features: Features) -> Table:
+        """The used features' columns, in a table that `Predictor` matches one to one."""
+        count = features.count or len(columns)
+        stand_in = next(iter(columns.values()))  # For the features that are never read.
+        names = features.names or [self.names[self.features.get(i, 0)] for i in range(count)]
+        return table_of(names, [columns.get(feature, stand_in) for feature in range(count)])
+
+
+def select_columns(
+    names: Sequence[str],
+    features: Features,
+    options: ReadOptions,
+    *,
+    named: bool = True,
+    index_names: Sequence[str] = (),
+) -> Selection:
+    """Match by name if both sides have names. Else the features are all that no option names."""
+    kept = find_columns(options.keep, names)
+    aside = {*kept, *find_columns(options.drop, names)}
+    categories = find_columns(options.categories, names)
+    if named and features.names is not None:
+        return Selection(names, features.positions_in(names), kept, categories)
+    positions = [position for position, name in enumerate(names) if name not in index_names]
+    # With no column to spare, a kept one is a feature too.
+    if options.drop or len(positions) != features.count:
+        positions = [position for position in positions if position not in aside]
+    if not positions or len(positions) != (features.count or len(positions)):
+        cause = "the file names no columns" if features.names else "the model stores no names"
+        advice = ": leave the others out with --keep or --drop"
+        raise TreeOpError(
+            f"{cause}, so the model takes its {features.count or 'own'} columns by position, "
+            f"but there are {len(positions)} ({listed([names[p] for p in positions])})"
+            + (advice if len(positions) > (features.count or 0) else "")
+        )
+    used = {i: position for i, position in enumerate(positions) if features.uses(i)}
+    return Selection(names, used, kept, categories)
+
+
+def numbered_names(count: int) -> list[str]:
+    return [f"column{number}" for number in range(1, count + 1)]
+
+
+def rows_per_batch(n_columns: int) -> int:
+    return max(1, min(BATCH_ROWS, BATCH_CELLS // max(1, n_columns)))

@@ -1,0 +1,90 @@
+"""Give a text file's cells their types. A cell that fits none is refused, never guessed at."""
+
+import contextlib
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ort_treeop.inputs.categories import Recoder
+from ort_treeop.inputs.columns import CellError, Column, arrow_column
+from ort_treeop.tables.batches import ReadOptions
+
+MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")
+NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
+_TRUTH = {"false": "0", "true": "1"}
+_MINUS_SIGN = "\u2212"
+
+
+class CellReader:
+    """Reads columns of Arrow strings under the user's options."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._decimal_comma = options.decimal == ","
+        self._extra_missing = [text.strip().lower() for text in options.missing]
+        self._missing = [*MISSING, *self._extra_missing]
+
+    def looks_like_value(self, cell: str) -> bool:
+        """Whether a cell is a number, with either decimal mark, or a mark for a missing one."""
+        text = cell.strip().lower().replace(_MINUS_SIGN, "-")
+        is_word = text in self._missing or text in _TRUTH
+        return bool(text) and (is_word or bool(re.fullmatch(NUMBER, text.replace(",", "."))))
+
+    def numbers(self, cells: pa.Array) -> Column:
+        if not self._decimal_comma and not self._extra_missing:
+            with contextlib.suppress(pa.ArrowInvalid):  # Most columns need no cleaning.
+                return Column(cells.cast(pa.float64()).to_numpy())
+        return Column(self._cleaned(cells).cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+    def exact_numbers(self, cells: pa.Array) -> Column:
+        """Numbers that serve as ids: whole ones stay integers, however large."""
+        column = arrow_column(self._cleaned(cells))
+        values = [int(v) if re.fullmatch(r"[+-]?\d{1,20}", v) else float(v) for v in column.values]
+        return column._replace(values=np.array(values, object))
+
+    def categories(self, cells: pa.Array, recoder: Recoder | None) -> Column:
+        """Text as the model spells it. A category named `NA` is that category."""
+
+        def spelled(cell: str) -> Any:
+            text = cell.strip()
+            if recoder is None:
+                return text or None
+            whole = _TRUTH.get(text.lower(), re.sub(r"^(-?\d+)[.,]0+$", r"\1", text))
+            known = next(filter(recoder.knows, (cell, text, whole)), None)
+            return known if known is not None or text.lower() in self._missing else text
+
+        column = arrow_column(cells)
+        return column._replace(values=np.array([spelled(v) for v in column.values], object))
+
+    def _cleaned(self, cells: pa.Array) -> pa.Array:
+        """The cells as plain numerals, with null for the missing ones."""
+        text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+        text = pc.if_else(pc.is_in(text, pa.array(self._missing)), None, text)
+        replacements = {_MINUS_SIGN: "-"}
+        if self._decimal_comma:
+            replacements |= {".": "?", ",": "."}  # A point may then group thousands.
+        for old, new in replacements.items():
+            text = pc.replace_substring(text, old, new)
+        for word, digit in _TRUTH.items():
+            text = pc.if_else(pc.equal(text, word), digit, text)
+        row = pc.index(pc.match_substring_regex(text, f"^{NUMBER}$"), False).as_py()
+        if row >= 0:
+            raise CellError(row, self._why_not_a_number(cells[row].as_py()))
+        return text
+
+    def _why_not_a_number(self, cell: str) -> str:
+        reason = f"{cell!r:.80} is not a number"
+        text = cell.strip().lower()
+        if self._decimal_comma and re.fullmatch(NUMBER, text):
+            return f"{reason} under --decimal ','"
+        if not self._decimal_comma and re.fullmatch(NUMBER, text.replace(",", ".", 1)):
+            return f"{reason}: if the file has decimal commas, pass --decimal ','"
+        if re.fullmatch(r"[+-]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?", text):
+            return f"{reason}: save the numbers without thousands separators"
+        if re.search(r"\d:\S", text) and not re.fullmatch(r".*\d\d:\d\d.*", text):
+            return f"{reason}: if this is a libsvm file, pass --format libsvm"
+        if re.search(r"\d", text):
+            return reason
+        return f"{reason}: if it marks a missing value, pass --missing {cell.strip()!r:.80}"

@@ -1,0 +1,77 @@
+"""Write batches of predictions as CSV or Parquet."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from ort_treeop.errors import TreeOpError
+from ort_treeop.tables.cells import NUMBER
+
+ROW_GROUP_BYTES = 2**24
+
+
+def write_csv(tables: Iterator[pa.Table], sink: IO[bytes], delimiter: str) -> None:
+    for number, table in enumerate(tables):
+        columns = [_as_cells(table.column(name), name) for name in table.column_names]
+        if number == 0:
+            header = io.StringIO()
+            names = _as_inert_text(pa.array(table.column_names)).to_pylist()
+            csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(names)
+            sink.write(header.getvalue().encode())
+        # pyarrow quotes every string or none. A spreadsheet may split at any of these marks.
+        needs_quotes = any(
+            pc.any(pc.match_substring_regex(column, '[",;\t\r\n]')).as_py()
+            for column in columns
+            if column.type == pa.string()
+        )
+        style = pyarrow.csv.WriteOptions(
+            include_header=False,
+            delimiter=delimiter,
+            quoting_style="needed" if needs_quotes else "none",
+        )
+        text = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(pa.table(columns, table.column_names), text, style)
+        sink.write(text.getvalue())
+    sink.flush()
+
+
+def write_parquet(tables: Iterator[pa.Table], sink: IO[bytes]) -> None:
+    first = next(tables)
+    with pq.ParquetWriter(sink, first.schema) as writer:
+        # Small batches are gathered, as the footer grows with each row group.
+        group, size = [], 0
+        for table in itertools.chain([first], tables):
+            group.append(table)
+            size += table.nbytes
+            if size >= ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.concat_tables(group))
+
+
+def _as_cells(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column
+    try:
+        return _as_inert_text(column.cast(pa.string()))
+    except pa.ArrowException as error:
+        raise TreeOpError(
+            f"column {name!r} holds {column.type}, which CSV cannot: write a .parquet file"
+        ) from error
+
+
+def _as_inert_text(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    is_formula = pc.and_not(
+        pc.match_substring_regex(text, r"^(\s*[=+\-@]|[\t\r])"),
+        pc.match_substring_regex(text, f"^{NUMBER}$"),
+    )
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
