@@ -1,0 +1,15 @@
+// Instantiates the vector routines. Only the isa_*.cpp files include this.
+#pragma once
+
+#include "engine/instruction_set.h"
+#include "engine/scores.h"
+#include "engine/sliced_sum.h"
+
+namespace treeop {
+
+template <class Isa>
+constexpr InstructionSet compile_for(const char* name, Slowness slowness) noexcept {
+  return {name, slowness, make_masks<Isa>, add_chunk<Isa>, write_scores<Isa>};
+}
+
+}  // namespace treeop

@@ -1,0 +1,36 @@
+#include "engine/instruction_set.h"
+
+#include <string>
+
+#include "forest/error.h"
+
+namespace treeop {
+
+std::vector<const InstructionSet*> available_instruction_sets() {
+  std::vector<const InstructionSet*> sets;
+#ifdef TREEOP_X86
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+                        __builtin_cpu_supports("bmi2");
+  if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    sets.push_back(&kAvx512);
+  }
+  if (has_avx2) sets.push_back(&kAvx2);
+#endif
+#ifdef TREEOP_NEON
+  sets.push_back(&kNeon);
+#endif
+  sets.push_back(&kPortable);
+  return sets;
+}
+
+const InstructionSet& choose_instruction_set(std::string_view name) {
+  std::string names;
+  for (const InstructionSet* set : available_instruction_sets()) {
+    if (name.empty() || name == set->name) return *set;
+    names += concat(names.empty() ? "" : ", ", set->name);
+  }
+  refuse("ort_treeop.isa = ", quoted(name), " is not available on this CPU, which has: ", names);
+}
+
+}  // namespace treeop

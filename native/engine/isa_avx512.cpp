@@ -1,0 +1,8 @@
+#include "engine/compile_for.h"
+#include "simd/avx512.h"
+
+namespace treeop {
+
+const InstructionSet kAvx512 = compile_for<Avx512>("avx512", {1,1});
+
+}  // namespace treeop

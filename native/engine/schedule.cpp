@@ -1,0 +1,157 @@
+// Workers claim work as they go, so the cut suits however many threads turn up. A long batch is
+// cut into blocks of rows. Where those are too few for the cores, a worker that finds no fresh
+// block joins one in progress, and takes some of its segments of trees.
+#include "engine/schedule.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <exception>
+
+#include "forest/error.h"
+#include "simd/float_mode.h"
+
+namespace treeop {
+namespace {
+
+// About 20 microseconds: less work than this does not repay waking a thread.
+constexpr double kCyclesATask = 60'000;
+constexpr size_t kMostSharedBlocks = 256;
+
+// By thread rather than by model, so it needs no lock and a thousand sessions share it.
+Workspace& thread_workspace() {
+  thread_local Workspace workspace;
+  workspace.masked_stage = nullptr;
+  return workspace;
+}
+
+double* room_for(size_t count, AlignedVector<double>& sums) {
+  if (sums.size() < count) sums = AlignedVector<double>(count);
+  return sums.data();
+}
+
+void do_block(const Evaluator& evaluator, const Rows& rows, const Output& output,
+              Workspace& workspace) {
+  const size_t stride = evaluator.stride_for(rows.count);
+  const Sums sums{room_for(evaluator.slots() * stride, workspace.sums), stride};
+  evaluator.add_up({0, static_cast<uint32_t>(evaluator.segments())}, rows, sums, workspace);
+  evaluator.write(rows, sums, output);
+}
+
+// Runs `work` on `count` workers, and rethrows on this thread the first exception of any.
+template <class Work>
+void run_workers(const ThreadPool& pool, size_t count, Work work) {
+  struct Shared {
+    Work& work;
+    std::atomic<bool> failed{false};
+    std::exception_ptr failure{};
+  } shared{work};
+  pool.run(
+      count,
+      [](void* data, size_t /*worker*/) {
+        auto& state = *static_cast<Shared*>(data);
+        try {
+          const ExactSubnormals exact;
+          state.work(thread_workspace());
+        } catch (...) {
+          if (!state.failed.exchange(true)) state.failure = std::current_exception();
+        }
+      },
+      &shared);
+  if (shared.failure) std::rethrow_exception(shared.failure);
+}
+
+struct Job {
+  const Evaluator& evaluator;
+  const Rows& rows;
+  const Output& output;
+  const ThreadPool& pool;
+  size_t workers;
+  size_t block_rows;
+
+  [[nodiscard]] size_t blocks() const { return ceil_div(rows.count, block_rows); }
+  [[nodiscard]] Rows block(size_t index) const { return rows.slice(index * block_rows, block_rows); }
+  [[nodiscard]] size_t stride() const {
+    return evaluator.stride_for(std::min(block_rows, rows.count));
+  }
+};
+
+void share_blocks(const Job& job) {
+  const size_t blocks = job.blocks();
+  const double block_cycles = job.evaluator.estimated_cycles(job.block_rows);
+  const auto claim = static_cast<size_t>(kCyclesATask / 4 / block_cycles) + 1;
+  std::atomic<size_t> next{0};
+  run_workers(job.pool, std::min(job.workers, blocks), [&](Workspace& workspace) {
+    for (size_t first = next.fetch_add(claim); first < blocks; first = next.fetch_add(claim)) {
+      for (size_t block = first; block < std::min(first + claim, blocks); ++block) {
+        do_block(job.evaluator, job.block(block), job.output, workspace);
+      }
+    }
+  });
+}
+
+void share_segments(const Job& job, size_t parts) {
+  struct Progress {
+    std::atomic<uint32_t> claimed, done;
+  };
+  std::array<Progress, kMostSharedBlocks> progress{};
+  const Evaluator& evaluator = job.evaluator;
+  const size_t blocks = job.blocks();
+  const size_t block_sums = evaluator.slots() * job.stride();
+  // Workers use no sums of their own here, so the caller's can serve them all.
+  double* const all_sums = room_for(blocks * block_sums, thread_workspace().sums);
+  const auto boundary = [&](size_t part) {
+    return static_cast<uint32_t>(part * evaluator.segments() / parts);
+  };
+  std::atomic<size_t> tickets{0};
+  run_workers(job.pool, std::min(job.workers, blocks * parts), [&](Workspace& workspace) {
+    for (size_t ticket = tickets++; ticket < blocks * parts; ticket = tickets++) {
+      const size_t block = ticket % blocks;
+      const Sums sums{all_sums + block * block_sums, job.stride()};
+      auto& [claimed, done] = progress[block];
+      for (size_t part = claimed++; part < parts; part = claimed++) {
+        evaluator.add_up({boundary(part), boundary(part + 1)}, job.block(block), sums, workspace);
+        if (++done == parts) evaluator.write(job.block(block), sums, job.output);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output,
+              const ThreadPool& pool) {
+  if (rows.columns < evaluator.columns()) {
+    refuse("the input has ", rows.columns, " columns, but the model needs at least ",
+           evaluator.columns());
+  }
+  const double tasks = evaluator.estimated_cycles(rows.count) / kCyclesATask;
+  const auto workers = static_cast<size_t>(std::min(tasks, static_cast<double>(pool.most_threads())));
+  Job job{evaluator, rows, output, pool, workers, evaluator.block_rows()};
+  if (workers < 2) {
+    const ExactSubnormals exact;
+    Workspace& workspace = thread_workspace();
+    for (size_t row = 0; row < rows.count; row += job.block_rows) {
+      do_block(evaluator, rows.slice(row, job.block_rows), output, workspace);
+    }
+    return;
+  }
+  const size_t wanted = 4 * workers;
+  const auto can_share_segments = [&] {
+    return job.blocks() <= kMostSharedBlocks &&
+           job.blocks() * evaluator.slots() * job.stride() <= kMostSums;
+  };
+  while (job.block_rows > kBlockRows &&
+         job.blocks() * (can_share_segments() ? evaluator.segments() : 1) < wanted) {
+    job.block_rows /= 2;
+  }
+  const auto parts = static_cast<size_t>(std::min(tasks / static_cast<double>(job.blocks()),
+                                                  static_cast<double>(evaluator.segments())));
+  if (job.blocks() < wanted && parts > 1 && can_share_segments()) {
+    share_segments(job, parts);
+  } else {
+    share_blocks(job);
+  }
+}
+
+}  // namespace treeop

@@ -1,0 +1,96 @@
+// The leaves' weights, and the one order in which they are added.
+//
+// The order depends on the forest alone, so every engine, batch size, thread count and
+// instruction set gives the same bits:
+//   1. Shapes are sorted, and cut into chunks of at most 16.
+//   2. In a dense chunk, the terms of one target are summed from 0 in order, and that sum is
+//      added to the target's slot. In a sparse chunk each vote is added straight to its slot.
+//   3. Consecutive chunks form a segment, with slots of its own, so that threads can share a row.
+//      A target's score is its slots added in order.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "engine/aligned.h"
+#include "engine/shapes.h"
+
+namespace treeop {
+
+constexpr size_t kChunkShapes = 16;
+
+struct Range {
+  uint32_t first = 0, last = 0;
+  [[nodiscard]] size_t size() const { return last - first; }
+};
+
+// What one tree gives one target: a table with a weight for each leaf code.
+struct Term {
+  uint32_t table;  // Offset in `floats` or `doubles`.
+  uint8_t shape;   // Within the chunk.
+  uint8_t bits;    // Of the leaf code.
+};
+
+struct TermRun {
+  uint32_t target;
+  Range terms;
+};
+
+struct Chunk {
+  Range shapes;
+  Range runs;
+  uint32_t slot_shift = 0;  // From a target to its slot in this chunk's segment.
+  bool is_dense = false;
+  bool has_doubles = false;     // Some weight does not fit a float.
+  bool has_byte_codes = false;  // No shape has more than 256 leaves.
+};
+
+struct Segment {
+  Range chunks;
+  Range targets;
+  uint32_t first_slot = 0;
+};
+
+struct Weights {
+  std::vector<Chunk> chunks;
+  std::vector<Segment> segments;  // The first one has a slot for every target.
+  size_t slots = 0;
+  Aggregate aggregate = Aggregate::kSum;
+
+  std::vector<TermRun> runs;
+  std::vector<Term> terms;
+  AlignedVector<float> floats;  // Tables start on a cache line.
+  AlignedVector<double> doubles;
+
+  Lists<Vote> votes;
+  std::vector<uint32_t> first_leaf;  // By shape: where its leaf codes start in `votes`.
+
+  [[nodiscard]] size_t bytes() const {
+    return bytes_in(chunks, segments, runs, terms, floats, doubles, votes.items, votes.starts,
+                    first_leaf);
+  }
+};
+
+// Running sums for some rows: one array a slot.
+struct Sums {
+  double* values;
+  size_t stride;
+
+  [[nodiscard]] double* slot(size_t index) const { return values + index * stride; }
+  [[nodiscard]] Sums from_row(size_t row) const { return {values + row, stride}; }
+};
+
+// Under MIN and MAX, a slot that no leaf has reached holds this NaN. No weight does.
+constexpr uint64_t kUnreached = 0x7ff8'0000'0000'0001U;
+
+// Puts `shapes` into the order of summation, and stores their weights.
+Weights arrange_weights(const Forest& forest, const Shapes& structure, std::vector<Shape>& shapes);
+
+void clear_slots(const Weights& weights, const Segment& segment, size_t rows, Sums sums);
+
+// Adds one chunk to `sums`. The leaf code of its shape `s` for row `r` is `codes[s * stride + r]`.
+void add_leaves(const Weights& weights, const Chunk& chunk, const uint32_t* codes, size_t stride,
+                size_t rows, Sums sums);
+
+}  // namespace treeop

@@ -1,0 +1,205 @@
+#include "forest/draft.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <utility>
+
+#include "forest/error.h"
+#include "forest/limits.h"
+#include "forest/precision.h"
+
+namespace treeop {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Lists every node after its children, and refuses a cycle.
+std::vector<uint32_t> children_first(const Draft& draft, const DescribeLink& describe_link) {
+  enum State : uint8_t { kUnseen, kOpen, kDone };
+  std::vector<State> state(draft.nodes.size(), kUnseen);
+  std::vector<uint32_t> order;
+  std::vector<uint32_t> path;
+  order.reserve(draft.nodes.size());
+  const auto enter = [&](uint32_t node) {
+    state[node] = kOpen;
+    path.push_back(node);
+  };
+  const auto enter_child = [&](uint32_t parent, bool true_branch) {
+    const Link child = true_branch ? draft.nodes[parent].if_true : draft.nodes[parent].if_false;
+    if (child.is_leaf() || state[child.index()] == kDone) return false;
+    if (state[child.index()] == kOpen) {
+      refuse(describe_link(parent, true_branch), " closes a cycle");
+    }
+    enter(child.index());
+    return true;
+  };
+  for (uint32_t start = 0; start < draft.nodes.size(); ++start) {
+    if (state[start] == kUnseen) enter(start);
+    while (!path.empty()) {
+      const uint32_t node = path.back();
+      if (enter_child(node, true) || enter_child(node, false)) continue;
+      state[node] = kDone;
+      order.push_back(node);
+      path.pop_back();
+    }
+  }
+  return order;
+}
+
+void check_total_depth(const Draft& draft, const std::vector<uint32_t>& order) {
+  std::vector<uint32_t> depths(draft.nodes.size());
+  const auto depth = [&](Link link) { return link.is_leaf() ? 0 : depths[link.index()]; };
+  for (const uint32_t node : order) {
+    depths[node] = 1 + std::max(depth(draft.nodes[node].if_true), depth(draft.nodes[node].if_false));
+  }
+  int64_t total = 0;
+  for (const Link root : draft.roots) total += depth(root);
+  if (total > limits::kTotalDepth) {
+    refuse("the depths of the trees (tree_roots) add up to ", total, ", past the limit of ",
+           limits::kTotalDepth);
+  }
+}
+
+bool tests_membership(const DraftNode& node) { return node.mode >= Mode::kEq; }
+
+// Everything but the set, which is only known once a chain is folded.
+Node normalise(const DraftNode& draft, Precision precision) {
+  bool true_is_right = draft.mode != Mode::kLeq && draft.mode != Mode::kLt && draft.mode != Mode::kNeq;
+  double threshold = 0;
+  if (!tests_membership(draft)) {
+    const bool split_goes_right = draft.mode == Mode::kLt || draft.mode == Mode::kGte;
+    if (std::isnan(draft.split)) {
+      threshold = kInfinity;  // No number passes the test, and none goes right.
+      true_is_right = true;
+    } else if (split_goes_right && draft.split == -kInfinity) {
+      threshold = kInfinity;  // Every number would go right, which `>` cannot say: swap sides.
+      true_is_right = !true_is_right;
+    } else {
+      threshold = split_goes_right ? precision.below(draft.split) : precision.at_most(draft.split);
+    }
+  }
+  Node node;
+  node.condition.threshold = threshold + 0.0;  // Makes -0.0 and 0.0 one condition.
+  node.condition.feature = draft.feature & 0x7fffffffU;
+  node.condition.nan_goes_right = draft.nan_is_true == true_is_right ? 1 : 0;
+  node.left = true_is_right ? draft.if_false : draft.if_true;
+  node.right = true_is_right ? draft.if_true : draft.if_false;
+  return node;
+}
+
+class Sealer {
+ public:
+  Sealer(const Draft& draft, Forest& forest)
+      : draft_(draft),
+        forest_(forest),
+        precision_(draft.input),
+        parents_(draft.nodes.size()),
+        absorbed_(draft.nodes.size()),
+        sealed_(draft.nodes.size()) {}
+
+  void run(const std::vector<uint32_t>& children_first) {
+    for (const Link root : draft_.roots) count_parent(root);
+    for (auto node = children_first.rbegin(); node != children_first.rend(); ++node) {
+      if (parents_[*node] == 0) continue;
+      count_parent(draft_.nodes[*node].if_true);
+      count_parent(draft_.nodes[*node].if_false);
+    }
+    for (const uint32_t node : children_first) {
+      if (parents_[node] != 0) mark_chain(node);
+    }
+    forest_.nodes.reserve(draft_.nodes.size());
+    for (const uint32_t node : children_first) {
+      if (parents_[node] != 0 && !absorbed_[node]) sealed_[node] = emit(node);
+    }
+    for (const Link root : draft_.roots) forest_.roots.push_back(resolve(root));
+  }
+
+ private:
+  void count_parent(Link link) {
+    if (!link.is_leaf()) ++parents_[link.index()];
+  }
+  [[nodiscard]] Link resolve(Link link) const {
+    return link.is_leaf() ? link : sealed_[link.index()];
+  }
+
+  // Exporters spell a set as `x == a -> T, else x == b -> T, else ...`. That is one condition.
+  void mark_chain(uint32_t index) {
+    if (!tests_membership(draft_.nodes[index])) return;
+    const Node node = normalise(draft_.nodes[index], precision_);
+    if (node.left.is_leaf() || parents_[node.left.index()] != 1) return;
+    const DraftNode& next = draft_.nodes[node.left.index()];
+    absorbed_[node.left.index()] = tests_membership(next) &&
+                                   next.feature == node.condition.feature &&
+                                   normalise(next, precision_).right == node.right;
+  }
+
+  Link emit(uint32_t index) {
+    Node node = normalise(draft_.nodes[index], precision_);
+    if (tests_membership(draft_.nodes[index])) {
+      std::vector<double> members;
+      add_members(draft_.nodes[index], members);
+      while (!node.left.is_leaf() && absorbed_[node.left.index()]) {
+        const DraftNode& next = draft_.nodes[node.left.index()];
+        add_members(next, members);
+        const Node link = normalise(next, precision_);
+        if (link.condition.nan_goes_right != 0) node.condition.nan_goes_right = 1;
+        node.left = link.left;
+      }
+      node.condition.set = intern(std::move(members));
+    }
+    node.left = resolve(node.left);
+    node.right = resolve(node.right);
+    if (node.left == node.right) return node.left;
+    forest_.nodes.push_back(node);
+    return Link::node(forest_.nodes.size() - 1);
+  }
+
+  void add_members(const DraftNode& node, std::vector<double>& members) const {
+    const auto add = [&](double value) {
+      if (precision_.holds(value)) members.push_back(value + 0.0);
+    };
+    if (node.mode != Mode::kMember) return add(node.split);
+    for (const double value : draft_.sets[node.set]) add(value);
+  }
+
+  uint32_t intern(std::vector<double> members) {
+    std::sort(members.begin(), members.end());
+    members.erase(std::unique(members.begin(), members.end()), members.end());
+    const auto [entry, is_new] = set_ids_.try_emplace(std::move(members), 0);
+    if (is_new) {
+      auto& items = forest_.sets.items;
+      items.insert(items.end(), entry->first.begin(), entry->first.end());
+      entry->second = forest_.sets.close();
+    }
+    return entry->second;
+  }
+
+  const Draft& draft_;
+  Forest& forest_;
+  Precision precision_;
+  std::vector<uint32_t> parents_;  // 0 for a node that no root reaches.
+  std::vector<bool> absorbed_;
+  std::vector<Link> sealed_;
+  std::map<std::vector<double>, uint32_t> set_ids_;
+};
+
+}  // namespace
+
+Forest seal(Draft draft, const DescribeLink& describe_link) {
+  const std::vector<uint32_t> order = children_first(draft, describe_link);
+  check_total_depth(draft, order);
+  Forest forest;
+  forest.input = draft.input;
+  for (const DraftNode& node : draft.nodes) {
+    forest.columns = std::max<size_t>(forest.columns, node.feature + size_t{1});
+  }
+  Sealer(draft, forest).run(order);
+  forest.leaves = std::move(draft.leaves);
+  forest.scoring = std::move(draft.scoring);
+  forest.scoring.trees = forest.roots.size();
+  return forest;
+}
+
+}  // namespace treeop

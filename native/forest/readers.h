@@ -1,0 +1,24 @@
+// Reads each operator's attributes into a Forest, refusing whatever is invalid.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "forest/attributes.h"
+#include "forest/forest.h"
+
+namespace treeop {
+
+// One of the two lists is filled.
+struct Labels {
+  std::vector<int64_t> integers;
+  std::vector<std::string> texts;
+};
+
+Forest read_v5(Attributes& attributes, Element input);
+Forest read_regressor(Attributes& attributes, Element input);
+Labels read_labels(Attributes& attributes);
+Forest read_classifier(Attributes& attributes, Element input, const Labels& labels);
+
+}  // namespace treeop

@@ -1,0 +1,136 @@
+// TreeEnsemble, version 5.
+#include <cmath>
+#include <utility>
+
+#include "forest/draft.h"
+#include "forest/limits.h"
+#include "forest/readers.h"
+
+namespace treeop {
+namespace {
+
+std::vector<double> values_of(Tensor tensor, const char* name, Element expected) {
+  if (tensor.element != expected) {
+    refuse(name, " has type ", name_of(tensor.element), ", but must have type ", name_of(expected));
+  }
+  return std::move(tensor.values);
+}
+
+std::vector<double> read_values(Attributes& attributes, const char* name, Element expected) {
+  return values_of(required(read_vector(attributes, name), name), name, expected);
+}
+
+template <class Code>
+Code read_code(Attributes& attributes, const char* name, Code fallback, Code last) {
+  const int64_t code = attributes.integer(name).value_or(static_cast<int64_t>(fallback));
+  if (code < 0 || code > static_cast<int64_t>(last)) {
+    refuse(name, " = ", code, " is unknown: it must be 0 to ", static_cast<int>(last));
+  }
+  return static_cast<Code>(code);
+}
+
+Lists<double> read_sets(Attributes& attributes, Element input, size_t expected) {
+  const char* name = "membership_values";
+  Lists<double> sets;
+  if (auto tensor = read_vector(attributes, name)) {
+    for (const double value : values_of(std::move(*tensor), name, input)) {
+      if (std::isnan(value)) {
+        sets.close();
+      } else {
+        sets.items.push_back(value);
+      }
+    }
+    // The last NaN is optional, so the last set may be open, or even empty and open.
+    if (sets.starts.back() != sets.items.size() || sets.size() + 1 == expected) sets.close();
+  }
+  if (sets.size() != expected) {
+    refuse(name, " holds ", sets.size(), " sets, but nodes_modes has ", expected,
+           " BRANCH_MEMBER nodes");
+  }
+  return sets;
+}
+
+void read_leaves(Attributes& attributes, Draft& draft) {
+  const std::vector<double> weights = read_values(attributes, "leaf_weights", draft.input);
+  const IntegerList ids = read_list(attributes, "leaf_targetids", {"leaf_weights", weights.size()});
+  draft.scoring.targets = read_targets(attributes, ids);
+  draft.leaves.items.reserve(weights.size());
+  for (size_t leaf = 0; leaf < weights.size(); ++leaf) {
+    draft.leaves.items.push_back({weights[leaf], ids.index(leaf, draft.scoring.targets, "targets")});
+    draft.leaves.close();
+  }
+}
+
+void read_conditions(Attributes& attributes, const std::vector<double>& modes, Draft& draft) {
+  const Length nodes{"nodes_modes", modes.size()};
+  const std::vector<double> splits = read_values(attributes, "nodes_splits", draft.input);
+  nodes.check("nodes_splits", splits.size());
+  const IntegerList features = read_list(attributes, "nodes_featureids", nodes);
+  const IntegerList missing = read_missing_flags(attributes, nodes);
+  if (const auto hitrates = read_vector(attributes, "nodes_hitrates")) {
+    nodes.check("nodes_hitrates", hitrates->size);
+  }
+  draft.nodes.resize(nodes.size);
+  uint32_t sets = 0;
+  for (size_t i = 0; i < nodes.size; ++i) {
+    const auto mode = static_cast<int>(modes[i]);
+    if (mode > static_cast<int>(Mode::kMember)) {
+      refuse("nodes_modes[", i, "] = ", mode, " is unknown: it must be 0 to 6");
+    }
+    DraftNode& node = draft.nodes[i];
+    node.mode = static_cast<Mode>(mode);
+    node.split = splits[i];
+    node.feature = feature_at(features, i);
+    node.nan_is_true = missing.flag(i);
+    if (node.mode == Mode::kMember) node.set = sets++;
+  }
+  draft.sets = read_sets(attributes, draft.input, sets);
+}
+
+struct Branch {
+  const char* ids;
+  const char* leaf_flags;
+  Link DraftNode::* link;
+};
+constexpr Branch kTrue{"nodes_truenodeids", "nodes_trueleafs", &DraftNode::if_true};
+constexpr Branch kFalse{"nodes_falsenodeids", "nodes_falseleafs", &DraftNode::if_false};
+
+void read_links(Attributes& attributes, const Branch& branch, Draft& draft) {
+  const Length nodes{"nodes_modes", draft.nodes.size()};
+  const IntegerList ids = read_list(attributes, branch.ids, nodes);
+  const IntegerList is_leaf = read_list(attributes, branch.leaf_flags, nodes);
+  for (size_t i = 0; i < nodes.size; ++i) {
+    draft.nodes[i].*branch.link = is_leaf.flag(i)
+                                      ? Link::leaf(ids.index(i, draft.leaves.size(), "leaves"))
+                                      : Link::node(ids.index(i, nodes.size, "nodes"));
+  }
+}
+
+}  // namespace
+
+Forest read_v5(Attributes& attributes, Element input) {
+  if (input != Element::kFloat && input != Element::kDouble && input != Element::kFloat16) {
+    refuse("the input has type ", name_of(input), ", but must be float16, float or double");
+  }
+  Draft draft;
+  draft.input = draft.scoring.output = input;
+  draft.scoring.aggregate =
+      read_code(attributes, "aggregate_function", Aggregate::kSum, Aggregate::kMax);
+  draft.scoring.transform =
+      read_code(attributes, "post_transform", Transform::kNone, Transform::kProbit);
+  const IntegerList roots{
+      "tree_roots", required(attributes.integers("tree_roots", limits::kTrees), "tree_roots")};
+  read_conditions(attributes, read_values(attributes, "nodes_modes", Element::kUint8), draft);
+  read_leaves(attributes, draft);
+  read_links(attributes, kTrue, draft);
+  read_links(attributes, kFalse, draft);
+  for (size_t tree = 0; tree < roots.values.size(); ++tree) {
+    draft.roots.push_back(Link::node(roots.index(tree, draft.nodes.size(), "nodes")));
+  }
+  const Length nodes{"nodes_modes", draft.nodes.size()};
+  return seal(std::move(draft), [&](uint32_t node, bool true_branch) {
+    return read_list(attributes, (true_branch ? kTrue : kFalse).ids, nodes).describe(node);
+  });
+}
+
+}  // namespace treeop

@@ -1,0 +1,95 @@
+#include "ort/inference.h"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <vector>
+
+#include "forest/limits.h"
+#include "ort/api.h"
+
+namespace treeop {
+namespace {
+
+constexpr int64_t kUnknown = -1;
+
+struct Dimension {
+  int64_t size = kUnknown;
+  const char* symbol = "";
+};
+
+template <class T>
+std::vector<T> read_attribute(const OrtShapeInferContext* context, const char* name,
+                              abi::AttributeType type) {
+  const OrtOpAttr* attribute = nullptr;
+  if (!succeeded(ort.ShapeInferContext_GetAttribute(context, name, &attribute))) return {};
+  size_t bytes = 0;
+  succeeded(ort.ReadOpAttr(attribute, type, nullptr, 0, &bytes));
+  std::vector<T> values(bytes / sizeof(T));
+  if (!succeeded(ort.ReadOpAttr(attribute, type, values.data(), bytes, &bytes))) return {};
+  return values;
+}
+
+int64_t count_targets(const OrtShapeInferContext* context, const char* ids_name) {
+  const auto stated = read_attribute<int64_t>(context, "n_targets", abi::AttributeType::kInt);
+  if (!stated.empty()) return stated[0] >= 1 && stated[0] <= limits::kTargets ? stated[0] : kUnknown;
+  const auto ids = read_attribute<int64_t>(context, ids_name, abi::AttributeType::kInts);
+  const int64_t largest = ids.empty() ? kUnknown : *std::max_element(ids.begin(), ids.end());
+  return largest >= 0 && largest < limits::kTargets ? largest + 1 : kUnknown;
+}
+
+Dimension count_rows(Operator op, const abi::ShapeInfo* input) {
+  size_t rank = 0;
+  check(ort.GetDimensionsCount(input, &rank));
+  if (rank == 1 && op != Operator::kTreeEnsemble) return {1};
+  if (rank != 2) return {};
+  std::array<int64_t, 2> sizes{};
+  std::array<const char*, 2> symbols{"", ""};
+  check(ort.GetDimensions(input, sizes.data(), rank));
+  check(ort.GetSymbolicDimensions(input, symbols.data(), rank));
+  return {sizes[0], symbols[0]};
+}
+
+void set_output(const OrtShapeInferContext* context, size_t index, Element element,
+                std::initializer_list<Dimension> shape) {
+  std::vector<int64_t> sizes;
+  std::vector<const char*> symbols;
+  for (const Dimension& dimension : shape) {
+    sizes.push_back(dimension.size);
+    symbols.push_back(dimension.symbol);
+  }
+  abi::ShapeInfo* info = nullptr;
+  check(ort.CreateTensorTypeAndShapeInfo(&info));
+  const Owned<abi::ShapeInfo> owned(info, ort.ReleaseTensorTypeAndShapeInfo);
+  check(ort.SetTensorElementType(info, element));
+  check(ort.SetDimensions(info, sizes.data(), sizes.size()));
+  check(ort.SetSymbolicDimensions(info, symbols.data(), symbols.size()));
+  check(ort.ShapeInferContext_SetOutputTypeShape(context, index, info));
+}
+
+}  // namespace
+
+void infer_outputs(Operator op, const OrtShapeInferContext* context) {
+  abi::ShapeInfo* input = nullptr;  // The context owns it.
+  check(ort.ShapeInferContext_GetInputTypeShape(context, 0, &input));
+  const Dimension rows = count_rows(op, input);
+  if (op == Operator::kTreeEnsemble) {
+    Element element{};
+    check(ort.GetTensorElementType(input, &element));
+    set_output(context, 0, element, {rows, {count_targets(context, "leaf_targetids")}});
+  } else if (op == Operator::kRegressor) {
+    set_output(context, 0, Element::kFloat, {rows, {count_targets(context, "target_ids")}});
+  } else {
+    // Strings come joined, each with its terminator.
+    const auto joined =
+        read_attribute<char>(context, "classlabels_strings", abi::AttributeType::kStrings);
+    const auto integers =
+        read_attribute<int64_t>(context, "classlabels_int64s", abi::AttributeType::kInts);
+    const int64_t classes = joined.empty() ? static_cast<int64_t>(integers.size())
+                                           : std::count(joined.begin(), joined.end(), '\0');
+    set_output(context, 0, joined.empty() ? Element::kInt64 : Element::kString, {rows});
+    set_output(context, 1, Element::kFloat, {rows, {classes == 0 ? kUnknown : classes}});
+  }
+}
+
+}  // namespace treeop

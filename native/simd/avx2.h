@@ -1,0 +1,212 @@
+// The primitives for AVX2. portable.h says what each one does.
+#pragma once
+
+#include <immintrin.h>
+
+#include "simd/hints.h"
+#include "simd/mask.h"
+
+namespace treeop {
+
+struct Avx2Doubles {
+  __m256d low, high;
+};
+
+// What floats and doubles have in common: 8 lanes, and 32-bit indices.
+struct Avx2Indices {
+  static constexpr size_t kWidth = 8;
+  using Index = __m256i;
+  using Sum = Avx2Doubles;
+
+  static TREEOP_INLINE Index no_path() { return _mm256_setzero_si256(); }
+  static TREEOP_INLINE Index widen(const uint8_t* bytes) {
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
+  }
+  static TREEOP_INLINE void flush(Sum sum, double* totals) {
+    _mm256_storeu_pd(totals, _mm256_add_pd(_mm256_loadu_pd(totals), sum.low));
+    _mm256_storeu_pd(totals + 4, _mm256_add_pd(_mm256_loadu_pd(totals + 4), sum.high));
+  }
+
+ protected:
+  static TREEOP_INLINE void store_signs(__m256 flags, Mask& mask, size_t piece) {
+    mask.set_piece(piece, static_cast<uint8_t>(_mm256_movemask_ps(flags)));
+  }
+  static TREEOP_INLINE Index append(Index path, __m256 is_above, Mask& mask, size_t piece) {
+    store_signs(is_above, mask, piece);
+    return _mm256_sub_epi32(_mm256_add_epi32(path, path), _mm256_castps_si256(is_above));
+  }
+
+  // Plain loads: the gather instruction is slower on AMD's processors and on most of Intel's.
+  struct Unpacked {
+    alignas(32) uint32_t lanes[kWidth];
+    explicit TREEOP_INLINE Unpacked(Index index) {
+      _mm256_store_si256(reinterpret_cast<__m256i*>(lanes), index);
+    }
+  };
+};
+
+template <class Value>
+struct Avx2Lanes;
+
+template <>
+struct Avx2Lanes<float> : Avx2Indices {
+  using Vector = __m256;
+
+  static constexpr unsigned kMemoryBits = 7;
+  template <unsigned kBits>
+  struct Table {
+    const float* entries;
+    explicit Table(const float* first) : entries(first) {}
+    TREEOP_INLINE Vector operator()(Index index) const {
+      if constexpr (kBits <= 3) {
+        return _mm256_permutevar8x32_ps(load(entries), index);
+      } else if constexpr (kBits < kMemoryBits) {
+        return _mm256_blendv_ps(Table<kBits - 1>(entries)(index),
+                                Table<kBits - 1>(entries + (1 << (kBits - 1)))(index),
+                                _mm256_castsi256_ps(_mm256_slli_epi32(index, 32 - kBits)));
+      } else {
+        const Unpacked at(index);
+        return _mm256_setr_ps(entries[at.lanes[0]], entries[at.lanes[1]], entries[at.lanes[2]],
+                              entries[at.lanes[3]], entries[at.lanes[4]], entries[at.lanes[5]],
+                              entries[at.lanes[6]], entries[at.lanes[7]]);
+      }
+    }
+  };
+
+  static TREEOP_INLINE Vector load(const float* values) { return _mm256_loadu_ps(values); }
+  static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
+    store_signs(_mm256_cmp_ps(x, x, _CMP_UNORD_Q), mask, piece);
+  }
+  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
+                                     size_t piece) {
+    return append(path, _mm256_cmp_ps(threshold, x, _CMP_LT_OQ), mask, piece);
+  }
+  static TREEOP_INLINE void add(Sum& sum, Vector weights) {
+    sum.low = _mm256_add_pd(sum.low, _mm256_cvtps_pd(_mm256_castps256_ps128(weights)));
+    sum.high = _mm256_add_pd(sum.high, _mm256_cvtps_pd(_mm256_extractf128_ps(weights, 1)));
+  }
+
+  static constexpr size_t kTile = 4;
+  static constexpr size_t kTileRows = 8;
+  static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
+                                      size_t out_stride) {
+    const auto every_fourth = [&](size_t row) {
+      return _mm256_loadu2_m128(in + (row + 4) * in_stride, in + row * in_stride);
+    };
+    const __m256 ab_low = _mm256_unpacklo_ps(every_fourth(0), every_fourth(1));
+    const __m256 ab_high = _mm256_unpackhi_ps(every_fourth(0), every_fourth(1));
+    const __m256 cd_low = _mm256_unpacklo_ps(every_fourth(2), every_fourth(3));
+    const __m256 cd_high = _mm256_unpackhi_ps(every_fourth(2), every_fourth(3));
+    _mm256_store_ps(out, _mm256_shuffle_ps(ab_low, cd_low, 0x44));
+    _mm256_store_ps(out + out_stride, _mm256_shuffle_ps(ab_low, cd_low, 0xee));
+    _mm256_store_ps(out + 2 * out_stride, _mm256_shuffle_ps(ab_high, cd_high, 0x44));
+    _mm256_store_ps(out + 3 * out_stride, _mm256_shuffle_ps(ab_high, cd_high, 0xee));
+  }
+};
+
+template <>
+struct Avx2Lanes<double> : Avx2Indices {
+  using Vector = Avx2Doubles;
+
+  static constexpr unsigned kMemoryBits = 0;
+  template <unsigned kBits>
+  struct Table {
+    const double* entries;
+    explicit Table(const double* first) : entries(first) {}
+    TREEOP_INLINE Vector operator()(Index index) const {
+      const Unpacked at(index);
+      const auto four = [this](const uint32_t* lanes) {
+        return _mm256_setr_pd(entries[lanes[0]], entries[lanes[1]], entries[lanes[2]],
+                              entries[lanes[3]]);
+      };
+      return {four(at.lanes), four(at.lanes + 4)};
+    }
+  };
+
+  static TREEOP_INLINE Vector load(const double* values) {
+    return {_mm256_loadu_pd(values), _mm256_loadu_pd(values + 4)};
+  }
+  template <int kComparison>
+  static TREEOP_INLINE __m256 compare(Vector a, Vector b) {
+    const __m256 shuffled =
+        _mm256_shuffle_ps(_mm256_castpd_ps(_mm256_cmp_pd(a.low, b.low, kComparison)),
+                          _mm256_castpd_ps(_mm256_cmp_pd(a.high, b.high, kComparison)), 0x88);
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(shuffled), 0xd8));
+  }
+  static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
+    store_signs(compare<_CMP_UNORD_Q>(x, x), mask, piece);
+  }
+  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
+                                     size_t piece) {
+    return append(path, compare<_CMP_LT_OQ>(threshold, x), mask, piece);
+  }
+  static TREEOP_INLINE void add(Sum& sum, Vector weights) {
+    sum = {_mm256_add_pd(sum.low, weights.low), _mm256_add_pd(sum.high, weights.high)};
+  }
+
+  static constexpr size_t kTile = 2;
+  static constexpr size_t kTileRows = 4;
+  static TREEOP_INLINE void transpose(const double* in, size_t in_stride, double* out,
+                                      size_t out_stride) {
+    const __m256d even = _mm256_loadu2_m128d(in + 2 * in_stride, in);
+    const __m256d odd = _mm256_loadu2_m128d(in + 3 * in_stride, in + in_stride);
+    _mm256_store_pd(out, _mm256_unpacklo_pd(even, odd));
+    _mm256_store_pd(out + out_stride, _mm256_unpackhi_pd(even, odd));
+  }
+};
+
+struct Avx2 {
+  template <class Value>
+  using Lanes = Avx2Lanes<Value>;
+  static constexpr size_t kSummedRows = 32;
+
+  struct Bits {
+    __m256i low, high;
+  };
+
+  static TREEOP_INLINE Bits load(const Mask& mask) {
+    const auto* const halves = reinterpret_cast<const __m256i*>(&mask);
+    return {_mm256_load_si256(halves), _mm256_load_si256(halves + 1)};
+  }
+  static TREEOP_INLINE void store(Mask& mask, Bits bits) {
+    auto* const halves = reinterpret_cast<__m256i*>(&mask);
+    _mm256_store_si256(halves, bits.low);
+    _mm256_store_si256(halves + 1, bits.high);
+  }
+  static TREEOP_INLINE Bits zeros() { return {_mm256_setzero_si256(), _mm256_setzero_si256()}; }
+  static TREEOP_INLINE Bits ones() { return {_mm256_set1_epi32(-1), _mm256_set1_epi32(-1)}; }
+  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) {
+    return {_mm256_or_si256(a.low, _mm256_and_si256(b.low, c.low)),
+            _mm256_or_si256(a.high, _mm256_and_si256(b.high, c.high))};
+  }
+  static TREEOP_INLINE Bits and_not(Bits a, Bits b) {
+    return {_mm256_andnot_si256(b.low, a.low), _mm256_andnot_si256(b.high, a.high)};
+  }
+  static TREEOP_INLINE Bits xor3(Bits a, Bits b, Bits c) {
+    return {_mm256_xor_si256(a.low, _mm256_xor_si256(b.low, c.low)),
+            _mm256_xor_si256(a.high, _mm256_xor_si256(b.high, c.high))};
+  }
+
+  template <unsigned kPlanes>
+  static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
+    constexpr int64_t kEachByte = 0x0101'0101'0101'0101;
+    const __m256i own_bit = _mm256_set1_epi64x(static_cast<int64_t>(0x8040'2010'0804'0201U));
+    TREEOP_UNROLL(2)
+    for (int64_t half = 0; half < 2; ++half) {
+      const __m256i own_byte =
+          _mm256_setr_epi64x(4 * half * kEachByte, (4 * half + 1) * kEachByte,
+                             (4 * half + 2) * kEachByte, (4 * half + 3) * kEachByte);
+      __m256i codes = _mm256_setzero_si256();
+      TREEOP_UNROLL(8)
+      for (unsigned done = 0; done != kPlanes; ++done) {
+        const auto bits = static_cast<int64_t>(planes[kPlanes - 1 - done].words[word]);
+        const __m256i picked =
+            _mm256_and_si256(_mm256_shuffle_epi8(_mm256_set1_epi64x(bits), own_byte), own_bit);
+        codes = _mm256_sub_epi8(_mm256_add_epi8(codes, codes), _mm256_cmpeq_epi8(picked, own_bit));
+      }
+      _mm256_store_si256(reinterpret_cast<__m256i*>(bytes) + half, codes);
+    }
+  }
+};
+
+}  // namespace treeop

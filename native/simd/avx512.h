@@ -1,0 +1,197 @@
+// The primitives for AVX-512 F, BW, DQ and VL. portable.h says what each one does.
+#pragma once
+
+// GCC 12 warns about its own header's deliberately undefined vectors.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+#include <immintrin.h>
+
+#include "simd/hints.h"
+#include "simd/mask.h"
+
+namespace treeop {
+
+template <class Value>
+struct Avx512Lanes;
+
+template <>
+struct Avx512Lanes<float> {
+  static constexpr size_t kWidth = 16;
+  using Vector = __m512;
+  using Index = __m512i;
+  struct Sum {
+    __m512d low, high;
+  };
+
+  static constexpr unsigned kMemoryBits = 10;
+  template <unsigned kBits>
+  struct Table {
+    const float* entries;
+    explicit Table(const float* first) : entries(first) {}
+    TREEOP_INLINE Vector operator()(Index index) const {
+      if constexpr (kBits <= 4) {
+        return _mm512_permutexvar_ps(index, load(entries));
+      } else if constexpr (kBits == 5) {
+        return _mm512_permutex2var_ps(load(entries), index, load(entries + kWidth));
+      } else if constexpr (kBits < kMemoryBits) {
+        constexpr int kHalf = 1 << (kBits - 1);
+        return _mm512_mask_blend_ps(_mm512_test_epi32_mask(index, _mm512_set1_epi32(kHalf)),
+                                    Table<kBits - 1>(entries)(index),
+                                    Table<kBits - 1>(entries + kHalf)(index));
+      } else {
+        return _mm512_i32gather_ps(index, entries, sizeof(float));
+      }
+    }
+  };
+
+  static TREEOP_INLINE Vector load(const float* values) { return _mm512_loadu_ps(values); }
+  static TREEOP_INLINE Index no_path() { return _mm512_setzero_si512(); }
+  static TREEOP_INLINE Index widen(const uint8_t* bytes) {
+    return _mm512_cvtepu8_epi32(_mm_load_si128(reinterpret_cast<const __m128i*>(bytes)));
+  }
+  static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
+    mask.set_piece(piece, _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q));
+  }
+  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
+                                     size_t piece) {
+    const __mmask16 is_above = _mm512_cmp_ps_mask(threshold, x, _CMP_LT_OQ);
+    mask.set_piece(piece, is_above);
+    path = _mm512_add_epi32(path, path);
+    return _mm512_mask_add_epi32(path, is_above, path, _mm512_set1_epi32(1));
+  }
+  static TREEOP_INLINE void add(Sum& sum, Vector weights) {
+    sum.low = _mm512_add_pd(sum.low, _mm512_cvtps_pd(_mm512_castps512_ps256(weights)));
+    sum.high = _mm512_add_pd(sum.high, _mm512_cvtps_pd(_mm512_extractf32x8_ps(weights, 1)));
+  }
+  static TREEOP_INLINE void flush(Sum sum, double* totals) {
+    _mm512_storeu_pd(totals, _mm512_add_pd(_mm512_loadu_pd(totals), sum.low));
+    _mm512_storeu_pd(totals + 8, _mm512_add_pd(_mm512_loadu_pd(totals + 8), sum.high));
+  }
+
+  // Four columns at a time: the loads place the rows, so only 4 by 4 squares need shuffling.
+  static constexpr size_t kTile = 4;
+  static constexpr size_t kTileRows = 16;
+  static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
+                                      size_t out_stride) {
+    const auto every_fourth = [&](size_t row) {
+      const auto four = [&](size_t offset) { return _mm_loadu_ps(in + (row + offset) * in_stride); };
+      __m512 rows = _mm512_castps128_ps512(four(0));
+      rows = _mm512_insertf32x4(rows, four(4), 1);
+      rows = _mm512_insertf32x4(rows, four(8), 2);
+      return _mm512_insertf32x4(rows, four(12), 3);
+    };
+    const __m512 a = every_fourth(0);
+    const __m512 b = every_fourth(1);
+    const __m512 c = every_fourth(2);
+    const __m512 d = every_fourth(3);
+    const __m512 ab_low = _mm512_unpacklo_ps(a, b);
+    const __m512 ab_high = _mm512_unpackhi_ps(a, b);
+    const __m512 cd_low = _mm512_unpacklo_ps(c, d);
+    const __m512 cd_high = _mm512_unpackhi_ps(c, d);
+    _mm512_store_ps(out, _mm512_shuffle_ps(ab_low, cd_low, 0x44));
+    _mm512_store_ps(out + out_stride, _mm512_shuffle_ps(ab_low, cd_low, 0xee));
+    _mm512_store_ps(out + 2 * out_stride, _mm512_shuffle_ps(ab_high, cd_high, 0x44));
+    _mm512_store_ps(out + 3 * out_stride, _mm512_shuffle_ps(ab_high, cd_high, 0xee));
+  }
+};
+
+template <>
+struct Avx512Lanes<double> {
+  static constexpr size_t kWidth = 8;
+  using Vector = __m512d;
+  using Index = __m512i;
+  using Sum = __m512d;
+
+  static constexpr unsigned kMemoryBits = 9;
+  template <unsigned kBits>
+  struct Table {
+    const double* entries;
+    explicit Table(const double* first) : entries(first) {}
+    TREEOP_INLINE Vector operator()(Index index) const {
+      if constexpr (kBits <= 3) {
+        return _mm512_permutexvar_pd(index, load(entries));
+      } else if constexpr (kBits == 4) {
+        return _mm512_permutex2var_pd(load(entries), index, load(entries + kWidth));
+      } else if constexpr (kBits < kMemoryBits) {
+        constexpr int kHalf = 1 << (kBits - 1);
+        return _mm512_mask_blend_pd(_mm512_test_epi64_mask(index, _mm512_set1_epi64(kHalf)),
+                                    Table<kBits - 1>(entries)(index),
+                                    Table<kBits - 1>(entries + kHalf)(index));
+      } else {
+        return _mm512_i64gather_pd(index, entries, sizeof(double));
+      }
+    }
+  };
+
+  static TREEOP_INLINE Vector load(const double* values) { return _mm512_loadu_pd(values); }
+  static TREEOP_INLINE Index no_path() { return _mm512_setzero_si512(); }
+  static TREEOP_INLINE Index widen(const uint8_t* bytes) {
+    return _mm512_cvtepu8_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
+  }
+  static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
+    mask.set_piece(piece, _mm512_cmp_pd_mask(x, x, _CMP_UNORD_Q));
+  }
+  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
+                                     size_t piece) {
+    const __mmask8 is_above = _mm512_cmp_pd_mask(threshold, x, _CMP_LT_OQ);
+    mask.set_piece(piece, is_above);
+    path = _mm512_add_epi64(path, path);
+    return _mm512_mask_add_epi64(path, is_above, path, _mm512_set1_epi64(1));
+  }
+  static TREEOP_INLINE void add(Sum& sum, Vector weights) { sum = _mm512_add_pd(sum, weights); }
+  static TREEOP_INLINE void flush(Sum sum, double* totals) {
+    _mm512_storeu_pd(totals, _mm512_add_pd(_mm512_loadu_pd(totals), sum));
+  }
+
+  static constexpr size_t kTile = 2;
+  static constexpr size_t kTileRows = 8;
+  static TREEOP_INLINE void transpose(const double* in, size_t in_stride, double* out,
+                                      size_t out_stride) {
+    const auto every_other = [&](size_t row) {
+      const auto two = [&](size_t offset) { return _mm_loadu_pd(in + (row + offset) * in_stride); };
+      __m512d rows = _mm512_castpd128_pd512(two(0));
+      rows = _mm512_insertf64x2(rows, two(2), 1);
+      rows = _mm512_insertf64x2(rows, two(4), 2);
+      return _mm512_insertf64x2(rows, two(6), 3);
+    };
+    const __m512d even = every_other(0);
+    const __m512d odd = every_other(1);
+    _mm512_store_pd(out, _mm512_unpacklo_pd(even, odd));
+    _mm512_store_pd(out + out_stride, _mm512_unpackhi_pd(even, odd));
+  }
+};
+
+struct Avx512 {
+  template <class Value>
+  using Lanes = Avx512Lanes<Value>;
+  static constexpr size_t kSummedRows = 64;
+
+  using Bits = __m512i;
+
+  static TREEOP_INLINE Bits load(const Mask& mask) { return _mm512_load_si512(&mask); }
+  static TREEOP_INLINE void store(Mask& mask, Bits bits) { _mm512_store_si512(&mask, bits); }
+  static TREEOP_INLINE Bits zeros() { return _mm512_setzero_si512(); }
+  static TREEOP_INLINE Bits ones() { return _mm512_set1_epi32(-1); }
+  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) {
+    return _mm512_ternarylogic_epi64(a, b, c, 0xf8);
+  }
+  static TREEOP_INLINE Bits and_not(Bits a, Bits b) { return _mm512_andnot_si512(b, a); }
+  static TREEOP_INLINE Bits xor3(Bits a, Bits b, Bits c) {
+    return _mm512_ternarylogic_epi64(a, b, c, 0x96);
+  }
+
+  template <unsigned kPlanes>
+  static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
+    __m512i codes = zeros();
+    TREEOP_UNROLL(8)
+    for (unsigned plane = 0; plane != kPlanes; ++plane) {
+      codes = _mm512_mask_add_epi8(codes, _cvtu64_mask64(planes[plane].words[word]), codes,
+                                   _mm512_set1_epi8(static_cast<char>(1U << plane)));
+    }
+    _mm512_store_si512(bytes, codes);
+  }
+};
+
+}  // namespace treeop
