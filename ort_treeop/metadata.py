@@ -8,7 +8,7 @@ the version rises only if an old reader would misread the file.
 import dataclasses
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
@@ -41,6 +41,7 @@ class CategoryTable:
 
     def __post_init__(self) -> None:
         _check_choices(self)
+        _check_items("values", self.values, Scalar)
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,11 @@ class Metadata:
 
     def __post_init__(self) -> None:
         _check_choices(self)
+        _check_items("n_features", (self.n_features,), int)
+        _check_items("feature_names", self.feature_names or (), str)
+        _check_items("tree_columns", self.tree_columns, int | None)
+        for labels in self.classes:
+            _check_items("classes", labels, Scalar)
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise TreeOpError(
                 f"the model has {self.n_features} features but {len(self.feature_names)} names"
@@ -156,6 +162,12 @@ def _frozen(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _frozen(item) for key, item in value.items()}
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _check_items(name: str, items: Iterable[Any], kind: Any) -> None:
+    for item in items:
+        if not isinstance(item, kind):
+            raise TreeOpError(f"{name} cannot hold {item!r}")
 
 
 def _check_choices(record: Any) -> None:

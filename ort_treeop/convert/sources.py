@@ -51,6 +51,8 @@ def open_source(source: Any, allow_pickle: bool) -> Source:
     """Identify a model object, or read and identify a file."""
     if not isinstance(source, str | os.PathLike):
         return Source(reader_of(source), source)
+    if isinstance(source, str) and (source.count("\n") > 1 or len(source) > 4096):
+        raise TreeOpError("the string is not a path: save the model's text to a file first")
     path = Path(source)
     try:
         data = path.read_bytes()

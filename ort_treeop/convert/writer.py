@@ -1,6 +1,7 @@
 """The one writer: from a `TreeModel` to an ONNX model."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -114,6 +115,8 @@ def label_table(classes: Sequence[Sequence[Scalar]]) -> NDArray[Any]:
     rows = [[*labels, *[labels[-1]] * (n_classes - len(labels))] for labels in classes]
     table = np.array(rows)
     if table.dtype.kind == "U":
+        if re.search("[\ud800-\udfff]", "".join(table.ravel())):
+            raise TreeOpError("a class label is not valid Unicode")
         return np.array([[str(label) for label in row] for row in rows], object)
     if table.dtype.kind not in "ifb":
         raise TreeOpError("class labels must be text, booleans, floats or 64-bit signed integers")

@@ -1,9 +1,6 @@
 """Read CatBoost models: objects, JSON files, and `.cbm` files through the catboost package."""
 
 import dataclasses
-import json
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np

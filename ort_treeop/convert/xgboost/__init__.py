@@ -25,7 +25,7 @@ from ort_treeop.convert.parsing import (
 from ort_treeop.convert.xgboost import old_binary, ubjson
 from ort_treeop.convert.xgboost.categories import read_categories
 from ort_treeop.convert.xgboost.objectives import OBJECTIVES, base_margin
-from ort_treeop.convert.xgboost.trees import read_tree
+from ort_treeop.convert.xgboost.trees import leaf_width, read_tree
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
 
@@ -101,6 +101,8 @@ def _read_document(
         raise ValueError(f"it has {len(model['trees'])} trees, and num_trees is {n_trees}")
     groups = integers(model["tree_info"], "tree_info", n_trees)
     check_range("a tree's output", groups, n_scores)
+    if n_trees and n_scores not in (groups.max() + 1, leaf_width(model["trees"][0])):
+        raise ValueError(f"its trees do not cover its {n_scores} outputs")
     weights = np.ones(n_trees)
     if booster["name"] == "dart":
         weights = singles(booster["weight_drop"], "weight_drop", n_trees)

@@ -9,6 +9,10 @@ from ort_treeop.convert.forest import Mode, Tree, check_range
 from ort_treeop.convert.parsing import integers, singles
 
 
+def leaf_width(tree: dict[str, Any]) -> int:
+    return max(1, int(tree["tree_param"].get("size_leaf_vector", 1)))
+
+
 def read_tree(tree: dict[str, Any], group: int, weight: float) -> Tree:
     """A tree that adds to output `group`, scaled by its dart `weight`."""
     n_nodes = int(tree["tree_param"]["num_nodes"])
@@ -19,8 +23,8 @@ def read_tree(tree: dict[str, Any], group: int, weight: float) -> Tree:
     if (left < -1).any():
         raise ValueError(f"left_children holds {left.min()}")
     condition = singles(tree["split_conditions"], "split_conditions", n_nodes)
-    width = int(tree["tree_param"].get("size_leaf_vector", 1))
-    value = condition if width <= 1 else _vector_leaves(tree, left, right, width)
+    width = leaf_width(tree)
+    value = condition if width == 1 else _vector_leaves(tree, left, right, width)
 
     is_set = np.zeros(n_nodes, bool)
     if "split_type" in tree:

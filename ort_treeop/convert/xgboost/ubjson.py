@@ -28,12 +28,12 @@ def _value(cursor: Cursor, marker: bytes) -> Any:
     if marker not in (b"[", b"{"):
         raise ValueError(f"byte {cursor.position - 1} is {marker!r}, which starts no UBJSON value")
 
-    item_type = cursor.take(1) if cursor.skip(b"$") else None
-    count = _length(cursor) if cursor.skip(b"#") else None
-    if item_type is not None:
-        if marker != b"[" or item_type not in _NUMBERS or count is None:
+    if cursor.skip(b"$"):
+        item_type, count_marker = cursor.take(1), cursor.take(1)
+        if marker != b"[" or item_type not in _NUMBERS or count_marker != b"#":
             raise ValueError(f"the typed container before byte {cursor.position} is no number list")
-        return cursor.array(np.dtype(_NUMBERS[item_type]), count)
+        return cursor.array(np.dtype(_NUMBERS[item_type]), _length(cursor))
+    count = _length(cursor) if cursor.skip(b"#") else None
     end = b"]" if marker == b"[" else b"}"
     items: list[Any] = []
     while not cursor.skip(end) if count is None else len(items) < count:
