@@ -58,8 +58,8 @@ class Metadata:
     feature_names: tuple[str, ...] | None = None
     """None if the trainer was given no names, even where it made some up (`f0`, `Column_0`)."""
     categories: tuple[CategoryTable, ...] = ()
-    sparse_absent: Literal["zero", "missing"] = "zero"
-    """What an entry that a sparse matrix leaves out means."""
+    sparse_absent: Literal["zero", "missing", "undefined"] = "zero"
+    """What an entry that a sparse matrix leaves out means. `undefined`: no value stands for it."""
     classes: tuple[tuple[Scalar, ...], ...] = ()
     """For each output of a classifier, its labels in the order of `probabilities`."""
     class_dtype: str | None = None
@@ -74,12 +74,15 @@ class Metadata:
     """The link was left out on request, and `prediction` holds margins."""
     tree_columns: tuple[int | None, ...] = ()
     """If the tree node reads other columns than `X`'s: the column of `X` behind each, or None."""
+    unused_columns: tuple[int, ...] = ()
+    """Columns that a Pipeline drops unread. A table may lack them, and `X` holds any number."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
         _check_items("n_features", (self.n_features,), int)
         _check_items("feature_names", self.feature_names or (), str)
         _check_items("tree_columns", self.tree_columns, int | None)
+        _check_items("unused_columns", self.unused_columns, int)
         for labels in self.classes:
             _check_items("classes", labels, Scalar)
         if self.feature_names is not None and len(self.feature_names) != self.n_features:

@@ -106,12 +106,13 @@ def _write_attributes(node: onnx.NodeProto, layout: Layout) -> None:
     for name, values in lists.items():
         attribute = node.attribute.add(name=name, type=onnx.AttributeProto.INTS)
         attribute.ints.extend(values.astype(np.int64, copy=False).tolist())
-    for name, values in {
+    tensors: dict[str, np.ndarray] = {
         "nodes_modes": layout.mode,
         "nodes_splits": layout.threshold,
         "leaf_weights": layout.leaf_weight,
         "membership_values": layout.members,
-    }.items():
-        if len(values):
+    }
+    for name, tensor in tensors.items():
+        if len(tensor):
             attribute = node.attribute.add(name=name, type=onnx.AttributeProto.TENSOR)
-            attribute.t.CopyFrom(onnx.numpy_helper.from_array(values, name))
+            attribute.t.CopyFrom(onnx.numpy_helper.from_array(tensor, name))

@@ -1,5 +1,7 @@
 """Match LightGBM's pandas category lists to their columns, which its files do not record."""
 
+import itertools
+
 from ort_treeop.convert.lightgbm.booster import Booster
 from ort_treeop.metadata import CategoryTable, category_table
 
@@ -8,8 +10,7 @@ def read_categories(booster: Booster) -> tuple[CategoryTable, ...]:
     lists = booster.pandas_categories
     if not all(isinstance(values, list) for values in lists):
         raise ValueError("pandas_categorical is not a list of lists")
-    columns = _columns(booster) or [None] * len(lists)
-    return tuple(map(category_table, columns, lists))
+    return tuple(map(category_table, _columns(booster) or itertools.repeat(None), lists))
 
 
 def _columns(booster: Booster) -> list[int] | None:
