@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import DTypeLike
 
 from ort_treeop.conformance.forest import Forest, read_forest
-from ort_treeop.conformance.nodes import MODES, REGRESSOR, V5
+from ort_treeop.conformance.nodes import MODES, REGRESSOR, V5, read_attributes
 
 # The builtin loads a tree by recursion. With an 8 MB stack it dies a little past this depth.
 _SAFE_DEPTH = 10_000
@@ -21,7 +21,7 @@ class _Node:
     """What the faults ask about a valid tree node."""
 
     def __init__(self, node: onnx.NodeProto, dtype: DTypeLike) -> None:
-        self.operator, self.dtype = node.op_type, np.dtype(dtype)
+        self.proto, self.operator, self.dtype = node, node.op_type, np.dtype(dtype)
         self.is_v5 = node.op_type == V5
         self.attributes = {attribute.name: attribute for attribute in node.attribute}
         self.forest = forest = read_forest(node)
@@ -83,6 +83,16 @@ def _shares_a_split_within_a_tree(node: _Node) -> bool:
             seen.add(split)
             pending += [child for child in pairs[split] if child >= 0]
     return False
+
+
+def _lists_a_child_first(node: _Node) -> bool:
+    if node.is_v5 or not len(node.forest.modes):
+        return False
+    a = read_attributes(node.proto)
+    _, firsts, trees = np.unique(a["nodes_treeids"], return_index=True, return_inverse=True)
+    first_ids = a["nodes_nodeids"][firsts][trees]
+    leads_to_first = (a["nodes_truenodeids"] == first_ids) | (a["nodes_falsenodeids"] == first_ids)
+    return bool((leads_to_first & (a["nodes_modes"] != "LEAF")).any())
 
 
 def _merges_unlike_equality_tests(node: _Node) -> bool:
@@ -232,6 +242,11 @@ FAULTS = [
         "a regressor with integer input does not load",
         "regressor_leq_int64",
         lambda n: n.operator == REGRESSOR and n.dtype.kind == "i",
+    ),
+    Fault(
+        "a tree's first node is taken for its root, even if it has a parent",
+        "regressor_root_last",
+        _lists_a_child_first,
     ),
     Fault(
         "with one target, only a leaf's first weight counts",

@@ -24,9 +24,12 @@ def evaluate(node: onnx.NodeProto, X: np.ndarray) -> list[np.ndarray]:
             scores += forest.base
         if forest.has_one_score_for_two_labels:
             # The score, though filed under class 0, speaks for the second label.
-            m = scores[:, 0].astype(np.float32).astype(np.float64)
-            is_margin = forest.transform == "LOGISTIC" or (forest.weights < 0).any()
-            scores = np.stack([-m if is_margin else 1 - m, m], axis=1)
+            m = scores[:, 0]
+            if forest.transform == "LOGISTIC" or (forest.weights < 0).any():
+                scores = np.stack([-m, m], axis=1)
+            else:
+                m = m.astype(np.float32).astype(np.float64)
+                scores = np.stack([1 - m, m], axis=1)
         outputs = [_transform(scores, forest.transform).astype(output_type)]
         if forest.labels is not None:
             outputs.insert(0, forest.labels[scores.astype(np.float32).argmax(axis=1)])
@@ -71,17 +74,21 @@ def _aggregate(forest: Forest, X: np.ndarray) -> np.ndarray:
 def _transform(scores: np.ndarray, name: str) -> np.ndarray:
     match name:
         case "SOFTMAX":
-            powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-            return powers / powers.sum(axis=1, keepdims=True)
+            return _softmax(scores, left_out=np.zeros(scores.shape, bool))
         case "SOFTMAX_ZERO":
-            is_zero = np.abs(scores) <= 1e-7
-            return np.where(is_zero, 0, _transform(np.where(is_zero, -np.inf, scores), "SOFTMAX"))
+            return _softmax(scores, left_out=np.abs(scores) <= 1e-7)
         case "LOGISTIC":
             power = np.exp(-np.abs(scores))
             return np.where(scores < 0, power, 1) / (1 + power)
         case "PROBIT":
             return np.vectorize(_probit, otypes=[np.float64])(scores)
     return scores
+
+
+def _softmax(scores: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    largest = scores.max(axis=1, keepdims=True, where=~left_out, initial=-np.inf)
+    powers = np.where(scores == largest, 1, np.exp(scores - largest))  # Also if it is infinite.
+    return np.where(left_out, 0, powers / powers.sum(axis=1, keepdims=True, where=~left_out))
 
 
 def _probit(p: float) -> float:

@@ -67,7 +67,14 @@ def test_crashes_and_hangs_are_results(tmp_path, monkeypatch, capsys):
     document = json.loads((tmp_path / "out.json").read_text())
     cases = document["runtimes"][0]["cases"]
     assert not document["passed"]
-    assert [case["status"] for case in cases] == "pass crashed hung refused wrong pass".split()
+    assert [case["status"] for case in cases] == [
+        "pass",
+        "crashed",
+        "hung",
+        "refused",
+        "wrong",
+        "pass",
+    ]
     assert "Abort" in cases[1]["got"]
     assert (cases[4]["expected"], cases[4]["got"]) == ("[2.0] for X = [1.0]", "[3.0] (3 of 3 rows)")
 

@@ -97,6 +97,8 @@ def in_subprocess(function, *arguments):
     name = function.__name__
     code = f"from {function.__module__} import {name}; {name}(*{arguments!r})"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+    # Importing onnxruntime-extensions sets this to the slow implementation.
+    environment.pop("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", None)
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=900
     )

@@ -19,14 +19,16 @@ TARGETS = {
 }
 
 
-def from_sklearn(name, target, dtype=np.float32):
+def from_sklearn(name, target):
     import skl2onnx
     from sklearn.utils import all_estimators
 
     model = dict(all_estimators())[name](random_state=0)
     if "n_estimators" in model.get_params():
         model.set_params(n_estimators=7)
-    return skl2onnx.to_onnx(model.fit(X, TARGETS[target]), X[:1].astype(dtype))
+    return skl2onnx.to_onnx(
+        model.fit(X, TARGETS[target]), X[:1], target_opset={"": 18, "ai.onnx.ml": 3}
+    )
 
 
 def from_xgboost(name, target):

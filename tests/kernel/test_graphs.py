@@ -45,7 +45,7 @@ def untyped(*names):
 
 
 @pytest.mark.parametrize("ensemble", ENSEMBLES, ids=describe)
-@pytest.mark.parametrize("batch", ["rows", 3, None])
+@pytest.mark.parametrize("batch", ["rows", 3])
 def test_output_types_and_shapes_are_inferred(ensemble, batch):
     inputs = [tensor_info("X", ensemble.dtype, [batch, 2])]
     model = make_model([ensemble.node()], inputs, untyped(*ensemble.output_types()), ensemble.opset)
@@ -58,6 +58,18 @@ def test_output_types_and_shapes_are_inferred(ensemble, batch):
     rows = X.astype(ensemble.dtype)
     assert_right(session.run({"X": rows}), oracle.evaluate(ensemble.node(), rows), exact=True)
     assert session.kernels()[0].calls == 1
+
+
+@pytest.mark.parametrize("ensemble", [ENSEMBLES[1], ENSEMBLES[4], ENSEMBLES[9]], ids=describe)
+@pytest.mark.parametrize("shape", [[None, 2], None])
+def test_an_unknown_batch_size_stays_unknown(ensemble, shape):
+    """Exporters leave it so. Inferred as the size -1, it would clash with every other size."""
+    nodes = [ensemble.node(), helper.make_node("Add", ["Y", "other"], ["sum"])]
+    inputs = [tensor_info("X", np.float32, shape), tensor_info("other", np.float32, [3, 3])]
+    model = make_model(nodes, inputs, untyped("Y", "sum"), ensemble.opset)
+    assert not isinstance(plugin(model).session.get_outputs()[0].shape[0], int)
+    scores, total = run_plugin(model, {"X": X, "other": np.ones((3, 3), np.float32)})
+    np.testing.assert_array_equal(total, scores + 1)
 
 
 @pytest.mark.parametrize("ensemble", ENSEMBLES, ids=describe)

@@ -1,5 +1,6 @@
-"""Sizes at and past the stated limits, and too little memory. Each runs in its own process."""
+"""Sizes at and past the stated limits, and too little memory. They run in subprocesses."""
 
+import json
 import os
 import re
 import sys
@@ -92,18 +93,26 @@ def address_space():
     return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def print_refusal(name):
-    model = PAST_A_LIMIT[name][0]().model().SerializeToString()
+def print_refusals():
     cap_address_space(4 * 2**30)
-    with pytest.raises(Exception) as refusal:
-        plugin(model)
-    print(refusal.value)
+    messages = {}
+    for name, (build, _, _) in PAST_A_LIMIT.items():
+        try:
+            plugin(build().model().SerializeToString())
+        except Exception as error:
+            messages[name] = str(error)
+    print(json.dumps(messages))
+
+
+@pytest.fixture(scope="module")
+def refusals():
+    return json.loads(in_subprocess(print_refusals))
 
 
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
-def test_a_model_past_a_limit_is_refused_within_4_gb(name):
+def test_a_model_past_a_limit_is_refused_within_4_gb(refusals, name):
     _, attribute, limit = PAST_A_LIMIT[name]
-    assert re.search(f"{attribute}.*limit of {limit}", in_subprocess(print_refusal, name))
+    assert re.search(f"{attribute}.*limit of {limit}", refusals.get(name, "it loaded"))
 
 
 def run_models_at_the_limits():
@@ -126,12 +135,12 @@ def test_models_at_the_limits_run_within_4_gb():
 
 
 def load_with_ever_more_memory():
-    leaves = 2**21
+    leaves = 2**20
     ensemble = HALF.changed(leaf_targetids=[0] * leaves, leaf_weights=np.ones(leaves, np.float16))
     model = ensemble.model().SerializeToString()
     plugin(HALF.model())
     used = address_space()
-    for megabytes in range(16, 1024, 12):
+    for megabytes in range(12, 1024, 8):
         cap_address_space(used + megabytes * 2**20)
         try:
             (Y,) = run_plugin(model, {"X": np.zeros((1, 1), np.float16)})
@@ -144,7 +153,7 @@ def load_with_ever_more_memory():
 
 
 def test_a_failed_allocation_at_load_is_an_error():
-    assert re.search("TreeEnsemble.*memory", in_subprocess(load_with_ever_more_memory))
+    assert "ort-treeop: out of memory" in in_subprocess(load_with_ever_more_memory)
 
 
 def run_with_ever_more_memory():
@@ -164,7 +173,7 @@ def run_with_ever_more_memory():
 
 
 def test_a_failed_allocation_at_run_is_an_error_and_the_session_lives_on():
-    assert re.search("TreeEnsemble.*memory", in_subprocess(run_with_ever_more_memory))
+    assert "ort-treeop: out of memory" in in_subprocess(run_with_ever_more_memory)
 
 
 def score_more_than_2_to_the_31_elements():

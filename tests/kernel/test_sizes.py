@@ -3,10 +3,17 @@
 import numpy as np
 import pytest
 
+from ort_treeop.conformance import oracle
 from ort_treeop.conformance.builders import Split, classifier, leaf, regressor, v5
 from ort_treeop.conformance.nodes import AGGREGATES, MODES
 from tests.kernel.forests import FLOAT_TYPES, LEGACY_MODES, Grower
-from tests.kernel.harness import assert_every_path_is_right, plugin
+from tests.kernel.harness import (
+    assert_every_path_is_right,
+    assert_same_bits,
+    every_path,
+    plugin,
+    run_plugin,
+)
 
 pytestmark = pytest.mark.kernel
 
@@ -116,7 +123,7 @@ def test_columns_with_many_thresholds(dtype, thresholds):
 
 def test_a_column_with_more_thresholds_than_16_bits_can_rank():
     grower = Grower(4, columns=1)
-    ensemble = v5([grower.reachable_tree(1000, [(-8 - k / 7, 8 + k / 9)]) for k in range(70)])
+    ensemble = v5([grower.reachable_tree(1000, [(-8 - k**0.5, 8 + k**0.3)]) for k in range(70)])
     assert len(np.unique(ensemble.attributes["nodes_splits"])) > 2**16
     assert_every_path_is_right(ensemble, grower.rows(ensemble, 520))
 
@@ -143,7 +150,11 @@ def test_many_targets(targets):
 
 def test_a_target_number_past_16_bits():
     trees = [Split(0, "LEQ", 0, leaf(1, 2**16), leaf(2, 0)), leaf(4, 2**16 + 1)]
-    assert_every_path_is_right(v5(trees), np.array([[-1], [1], [0]], np.float32))
+    X = np.array([[-1], [1]] * 40, np.float32)
+    expected = oracle.evaluate(v5(trees).node(), X)
+    for engine, isa in every_path():  # A block of rows this wide is too big to slice: all walk.
+        got = run_plugin(v5(trees).model(), {"X": X}, engine=engine, isa=isa)
+        assert_same_bits(got, expected)
 
 
 @pytest.mark.parametrize("dtype", FLOAT_TYPES)

@@ -35,6 +35,7 @@ TRANSFORMED: dict[tuple[str, str], tuple[list[float], list[float]]] = {
 }
 _TRANSFORMED_BY_RULING: dict[tuple[str, str], tuple[list[float], list[float]]] = {
     ("SOFTMAX", "one_target"): ([-2], [1]),
+    ("SOFTMAX", "infinite_scores"): ([INF, 1, -INF], [1, 0, 0]),
     ("SOFTMAX_ZERO", "one_zero"): ([1, 0, 2], [0.2689414, 0, 0.7310586]),
     ("SOFTMAX_ZERO", "all_zero"): ([0, 0], [0, 0]),
     ("SOFTMAX_ZERO", "nearly_zero"): ([2**-24, 2**-23], [0, 1]),
