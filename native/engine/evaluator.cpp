@@ -92,7 +92,8 @@ void Evaluator::slice(const Stage& stage, Range chunks, const Rows& rows, Sums s
   const size_t masks = sliced_.most_conditions + sliced_.most_members;
   if (workspace.masks.size() < masks) workspace.masks = AlignedVector<Mask>(masks);
   Mask* const conditions = workspace.masks.data();
-  const SlicedBlock block{sliced_,    weights_, rows, workspace.sliced.front(),
+  const SlicedBlock block{sliced_,    weights_,
+                          rows,       workspace.sliced.front(),
                           conditions, conditions + sliced_.most_conditions};
   if (workspace.masked_stage != &stage || workspace.masked_row != rows.first) {
     isa_.make_masks(block, stage);
@@ -112,7 +113,8 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
   const Chunk* const end = weights_.chunks.data() + chunks.last;
   while (first != end) {
     const Chunk* last = first + 1;
-    while (last != end && (last->shapes.last - first->shapes.first) * rows.count <= kMostWalks / 2) {
+    while (last != end &&
+           (last->shapes.last - first->shapes.first) * rows.count <= kMostWalks / 2) {
       ++last;
     }
     const Range shapes{first->shapes.first, (last - 1)->shapes.last};

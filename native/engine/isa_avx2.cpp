@@ -3,6 +3,6 @@
 
 namespace treeop {
 
-const InstructionSet kAvx2 = compile_for<Avx2>("avx2", {1.5,3});
+const InstructionSet kAvx2 = compile_for<Avx2>("avx2", {1.5, 3});
 
 }  // namespace treeop

@@ -3,6 +3,6 @@
 
 namespace treeop {
 
-const InstructionSet kAvx512 = compile_for<Avx512>("avx512", {1,1});
+const InstructionSet kAvx512 = compile_for<Avx512>("avx512", {1, 1});
 
 }  // namespace treeop

@@ -3,6 +3,6 @@
 
 namespace treeop {
 
-const InstructionSet kNeon = compile_for<Neon>("neon", {2.5,5});
+const InstructionSet kNeon = compile_for<Neon>("neon", {2.5, 5});
 
 }  // namespace treeop

@@ -3,6 +3,6 @@
 
 namespace treeop {
 
-const InstructionSet kPortable = compile_for<Portable>("portable", {3,8});
+const InstructionSet kPortable = compile_for<Portable>("portable", {3, 8});
 
 }  // namespace treeop

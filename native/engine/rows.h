@@ -15,7 +15,8 @@ struct Rows {
   size_t count;
 
   [[nodiscard]] Rows slice(size_t offset, size_t most) const {
-    return {element, matrix, columns, first + offset, count - offset < most ? count - offset : most};
+    return {element, matrix, columns, first + offset,
+            count - offset < most ? count - offset : most};
   }
 
   // Calls `use` with a typed pointer to the first row.

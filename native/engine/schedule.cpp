@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <exception>
 
 #include "forest/error.h"
@@ -70,7 +71,9 @@ struct Job {
   size_t block_rows;
 
   [[nodiscard]] size_t blocks() const { return ceil_div(rows.count, block_rows); }
-  [[nodiscard]] Rows block(size_t index) const { return rows.slice(index * block_rows, block_rows); }
+  [[nodiscard]] Rows block(size_t index) const {
+    return rows.slice(index * block_rows, block_rows);
+  }
   [[nodiscard]] size_t stride() const {
     return evaluator.stride_for(std::min(block_rows, rows.count));
   }
@@ -126,7 +129,8 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
            evaluator.columns());
   }
   const double tasks = evaluator.estimated_cycles(rows.count) / kCyclesATask;
-  const auto workers = static_cast<size_t>(std::min(tasks, static_cast<double>(pool.most_threads())));
+  const auto workers =
+      static_cast<size_t>(std::min(tasks, static_cast<double>(pool.most_threads())));
   Job job{evaluator, rows, output, pool, workers, evaluator.block_rows()};
   if (workers < 2) {
     const ExactSubnormals exact;
@@ -145,8 +149,9 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
          job.blocks() * (can_share_segments() ? evaluator.segments() : 1) < wanted) {
     job.block_rows /= 2;
   }
-  const auto parts = static_cast<size_t>(std::min(tasks / static_cast<double>(job.blocks()),
-                                                  static_cast<double>(evaluator.segments())));
+  const auto parts =
+      static_cast<size_t>(std::min(std::ceil(tasks / static_cast<double>(job.blocks())),
+                                   static_cast<double>(evaluator.segments())));
   if (job.blocks() < wanted && parts > 1 && can_share_segments()) {
     share_segments(job, parts);
   } else {

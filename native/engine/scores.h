@@ -31,7 +31,8 @@ class Scorer {
     transform();
     const size_t first = first_row * outputs_;
     if (scoring_.output == Element::kFloat) {
-      write(static_cast<float*>(output.scores) + first, [](double x) { return static_cast<float>(x); });
+      write(static_cast<float*>(output.scores) + first,
+            [](double x) { return static_cast<float>(x); });
     } else if (scoring_.output == Element::kDouble) {
       write(static_cast<double*>(output.scores) + first, [](double x) { return x; });
     } else {
@@ -63,7 +64,8 @@ class Scorer {
       if (scoring_.aggregate == Aggregate::kAverage) {
         update(target, [trees](double x, size_t) { return x / trees; });
       } else if (scoring_.aggregate != Aggregate::kSum) {
-        update(target, [](double x, size_t) { return bit_cast<uint64_t>(x) == kUnreached ? 0 : x; });
+        update(target,
+               [](double x, size_t) { return bit_cast<uint64_t>(x) == kUnreached ? 0 : x; });
       }
       if (!scoring_.base.empty()) {
         update(target, [base = scoring_.base[target]](double x, size_t) { return x + base; });
@@ -130,11 +132,10 @@ class Scorer {
     update_all([&largest, &total, ignored](double x, size_t row) TREEOP_INLINE_LAMBDA {
       const double gap = x >= largest[row] ? 0 : x - largest[row];
       const double any = exp_of_negative(gap);
-      const double share = std::fabs(x) <= ignored ? 0 : any;
-      total[row] += share;
-      return share;
+      total[row] += std::fabs(x) <= ignored ? 0 : any;
+      return std::fabs(x) <= ignored ? -1 : any;
     });
-    update_all([&total](double share, size_t row) { return share / (total[row] == 0 ? 1 : total[row]); });
+    update_all([&total](double share, size_t row) { return share < 0 ? 0 : share / total[row]; });
   }
 
   template <class Out, class Round>

@@ -25,9 +25,10 @@ Shapes::Shapes(const Forest& forest) : forest_(forest) {
     hash = mix(mix(mix(hash, bit_cast<uint64_t>(threshold)), left.hash), right.hash);
     const float right_share =
         static_cast<float>(right.leaves) / static_cast<float>(left.leaves + right.leaves);
-    summaries_.push_back({hash, std::min(left.leaves + right.leaves, kSaturated),
-                          std::min(left.size + right.size, kSaturated),
-                          1 + left.mean_depth + right_share * (right.mean_depth - left.mean_depth)});
+    summaries_.push_back(
+        {hash, std::min(left.leaves + right.leaves, kSaturated),
+         std::min(left.size + right.size, kSaturated),
+         1 + left.mean_depth + right_share * (right.mean_depth - left.mean_depth)});
   }
 }
 

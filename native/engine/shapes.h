@@ -28,7 +28,9 @@ struct Shape {
   [[nodiscard]] uint32_t code(uint32_t position) const {
     return can_slice() ? position ^ (position >> 1) : position;
   }
-  [[nodiscard]] size_t codes() const { return can_slice() ? size_t{1} << bits_for(leaves) : leaves; }
+  [[nodiscard]] size_t codes() const {
+    return can_slice() ? size_t{1} << bits_for(leaves) : leaves;
+  }
 };
 
 // A node of an unfolded tree. Its left side holds leaves [low, middle), its right [middle, high).

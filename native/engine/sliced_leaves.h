@@ -55,7 +55,8 @@ TREEOP_INLINE void find_code_planes(const SlicedBlock& block, SlicedShape shape,
 
 // Turns up to 8 bit planes into one byte a row.
 template <class Isa>
-TREEOP_INLINE void planes_to_bytes(const Mask* planes, unsigned bits, size_t words, uint8_t* bytes) {
+TREEOP_INLINE void planes_to_bytes(const Mask* planes, unsigned bits, size_t words,
+                                   uint8_t* bytes) {
   with_constant<8>(bits, [&](auto count) {
     for (size_t word = 0; word < words; ++word) {
       Isa::template spread<decltype(count)::value>(planes, word, bytes + word * kWordRows);

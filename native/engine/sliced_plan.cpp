@@ -52,7 +52,8 @@ class StagePlanner {
   static constexpr uint32_t kUnused = UINT32_MAX;
 
   [[nodiscard]] Range shapes_of(Range chunks) const {
-    return {weights_.chunks[chunks.first].shapes.first, weights_.chunks[chunks.last - 1].shapes.last};
+    return {weights_.chunks[chunks.first].shapes.first,
+            weights_.chunks[chunks.last - 1].shapes.last};
   }
 
   // Gives equal conditions one number, ascending by column and threshold.
@@ -126,7 +127,8 @@ class StagePlanner {
     const bool can_slice = stage.chunks.size() != 0;
     if (!can_slice) {
       const bool only_walks_remain = weights_.chunks[first].shapes.last > splits_.size();
-      stage.chunks.last = only_walks_remain ? static_cast<uint32_t>(weights_.chunks.size()) : first + 1;
+      stage.chunks.last =
+          only_walks_remain ? static_cast<uint32_t>(weights_.chunks.size()) : first + 1;
     }
     const Range shapes = shapes_of(stage.chunks);
     for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
@@ -202,7 +204,8 @@ class StagePlanner {
       plan_.shapes[shape] = {static_cast<uint32_t>(plan_.steps.size()), shapes_[shape].leaves};
       for (const Split& split : splits_[shape]) {
         plan_.steps.push_back({static_cast<uint16_t>(mask_of_[condition_of_[split.node]]),
-                               static_cast<uint16_t>(split.low * kMaskWords), static_cast<uint16_t>(split.middle * kMaskWords),
+                               static_cast<uint16_t>(split.low * kMaskWords),
+                               static_cast<uint16_t>(split.middle * kMaskWords),
                                static_cast<uint16_t>(split.high * kMaskWords)});
       }
     }

@@ -19,16 +19,19 @@ void add_byte_codes(const SlicedBlock& block, const Chunk& chunk, const Weight* 
       typename Lanes::Sum partial[kVectors] = {};
       for (const Term* term = terms + run.terms.first; term != terms + run.terms.last; ++term) {
         const uint8_t* const codes = block.scratch.byte_codes[term->shape] + row;
-        with_constant<std::min(Lanes::kMemoryBits, 8U)>(term->bits, [&](auto bits) TREEOP_INLINE_LAMBDA {
-          const typename Lanes::template Table<decltype(bits)::value> lookup(tables + term->table);
-          TREEOP_UNROLL(8)
-          for (size_t i = 0; i < kVectors; ++i) {
-            Lanes::add(partial[i], lookup(Lanes::widen(codes + i * Lanes::kWidth)));
-          }
-        });
+        with_constant<std::min(Lanes::kMemoryBits, 8U)>(
+            term->bits, [&](auto bits) TREEOP_INLINE_LAMBDA {
+              const typename Lanes::template Table<decltype(bits)::value> lookup(tables +
+                                                                                 term->table);
+              TREEOP_UNROLL(8)
+              for (size_t i = 0; i < kVectors; ++i) {
+                Lanes::add(partial[i], lookup(Lanes::widen(codes + i * Lanes::kWidth)));
+              }
+            });
       }
       TREEOP_UNROLL(8)
-      for (size_t i = 0; i < kVectors; ++i) Lanes::flush(partial[i], slot + row + i * Lanes::kWidth);
+      for (size_t i = 0; i < kVectors; ++i)
+        Lanes::flush(partial[i], slot + row + i * Lanes::kWidth);
     }
   }
 }

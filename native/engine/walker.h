@@ -55,9 +55,7 @@ class Walker {
   // Writes the leaf code of shape `shapes.first + s` for row `r` to `codes[s * rows.count + r]`.
   void find_leaves(Range shapes, const Rows& rows, uint32_t* codes) const;
 
-  [[nodiscard]] size_t bytes() const {
-    return bytes_in(compact_, wide_, starts_) + sets_.bytes();
-  }
+  [[nodiscard]] size_t bytes() const { return bytes_in(compact_, wide_, starts_) + sets_.bytes(); }
 
  private:
   struct Start {

@@ -14,7 +14,9 @@ SetTable::SetTable(const Lists<double>& sets) {
     const bool is_bitmap = std::all_of(members.begin(), members.end(), [room](double member) {
       return member >= 0 && member < room && member == std::floor(member);
     });
-    const auto size = [&] { return static_cast<uint32_t>(is_bitmap ? words_.size() : members_.size()); };
+    const auto size = [&] {
+      return static_cast<uint32_t>(is_bitmap ? words_.size() : members_.size());
+    };
     const uint32_t first = size();
     for (const double member : members) {
       if (is_bitmap) {
@@ -78,9 +80,9 @@ bool Walker::lay_out(const Forest& forest, const Shapes& structure,
       }
       const int64_t distance = static_cast<int64_t>(children) - static_cast<int64_t>(nodes.size());
       const Condition& condition = node.condition;
-      const int64_t word = ((2 * distance + 1) * 2 + condition.nan_goes_right) *
-                               (int64_t{1} << feature_bits_) +
-                           condition.feature;
+      const int64_t word =
+          ((2 * distance + 1) * 2 + condition.nan_goes_right) * (int64_t{1} << feature_bits_) +
+          condition.feature;
       if (word > std::numeric_limits<Word>::max() || word < std::numeric_limits<Word>::min()) {
         return false;
       }

@@ -53,7 +53,8 @@ void add_sparse(const Weights& weights, const Chunk& chunk, const uint32_t* code
 void clear_slots(const Weights& weights, const Segment& segment, size_t rows, Sums sums) {
   const bool adds = weights.aggregate <= Aggregate::kSum;
   for (size_t slot = 0; slot < segment.targets.size(); ++slot) {
-    std::fill_n(sums.slot(segment.first_slot + slot), rows, adds ? 0 : bit_cast<double>(kUnreached));
+    std::fill_n(sums.slot(segment.first_slot + slot), rows,
+                adds ? 0 : bit_cast<double>(kUnreached));
   }
 }
 

@@ -52,7 +52,8 @@ void check_total_depth(const Draft& draft, const std::vector<uint32_t>& order) {
   std::vector<uint32_t> depths(draft.nodes.size());
   const auto depth = [&](Link link) { return link.is_leaf() ? 0 : depths[link.index()]; };
   for (const uint32_t node : order) {
-    depths[node] = 1 + std::max(depth(draft.nodes[node].if_true), depth(draft.nodes[node].if_false));
+    depths[node] =
+        1 + std::max(depth(draft.nodes[node].if_true), depth(draft.nodes[node].if_false));
   }
   int64_t total = 0;
   for (const Link root : draft.roots) total += depth(root);
@@ -66,7 +67,8 @@ bool tests_membership(const DraftNode& node) { return node.mode >= Mode::kEq; }
 
 // Everything but the set, which is only known once a chain is folded.
 Node normalise(const DraftNode& draft, Precision precision) {
-  bool true_is_right = draft.mode != Mode::kLeq && draft.mode != Mode::kLt && draft.mode != Mode::kNeq;
+  bool true_is_right =
+      draft.mode != Mode::kLeq && draft.mode != Mode::kLt && draft.mode != Mode::kNeq;
   double threshold = 0;
   if (!tests_membership(draft)) {
     const bool split_goes_right = draft.mode == Mode::kLt || draft.mode == Mode::kGte;

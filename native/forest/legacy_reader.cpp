@@ -57,8 +57,8 @@ IntegerList read_optional_list(Attributes& attributes, const char* name, int64_t
 }
 
 NodeIndex read_node_index(Attributes& attributes) {
-  IntegerList trees{"nodes_treeids",
-                    required(attributes.integers("nodes_treeids", limits::kNodes), "nodes_treeids")};
+  IntegerList trees{"nodes_treeids", required(attributes.integers("nodes_treeids", limits::kNodes),
+                                              "nodes_treeids")};
   IntegerList nodes = read_list(attributes, "nodes_nodeids", {trees.name, trees.values.size()});
   return {std::move(trees), std::move(nodes)};
 }
@@ -90,7 +90,8 @@ class LegacyReader {
 
   Scoring& scoring() { return draft_.scoring; }
 
-  void read_votes(const VoteNames& names, const IntegerList& ids, const std::vector<double>& weights) {
+  void read_votes(const VoteNames& names, const IntegerList& ids,
+                  const std::vector<double>& weights) {
     const Length votes{ids.name, ids.values.size()};
     votes.check(names.weights, weights.size());
     const IntegerList trees = read_list(attributes_, names.trees, votes);
@@ -233,8 +234,9 @@ Forest read_classifier(Attributes& attributes, Element input, const Labels& labe
       scoring.targets == 2 && scoring.base.size() <= 1 &&
       std::all_of(ids.values.begin(), ids.values.end(), [](int64_t id) { return id == 0; });
   if (one_sum) {
-    const bool is_margin = scoring.transform == Transform::kLogistic ||
-                           std::any_of(weights.begin(), weights.end(), [](double w) { return w < 0; });
+    const bool is_margin =
+        scoring.transform == Transform::kLogistic ||
+        std::any_of(weights.begin(), weights.end(), [](double w) { return w < 0; });
     scoring.mirror = is_margin ? Mirror::kNegate : Mirror::kComplement;
     scoring.targets = 1;
   }

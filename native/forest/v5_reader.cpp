@@ -40,8 +40,7 @@ Lists<double> read_sets(Attributes& attributes, Element input, size_t expected) 
         sets.items.push_back(value);
       }
     }
-    // The last NaN is optional, so the last set may be open, or even empty and open.
-    if (sets.starts.back() != sets.items.size() || sets.size() + 1 == expected) sets.close();
+    if (sets.starts.back() != sets.items.size()) sets.close();  // The last NaN is optional.
   }
   if (sets.size() != expected) {
     refuse(name, " holds ", sets.size(), " sets, but nodes_modes has ", expected,
@@ -56,7 +55,8 @@ void read_leaves(Attributes& attributes, Draft& draft) {
   draft.scoring.targets = read_targets(attributes, ids);
   draft.leaves.items.reserve(weights.size());
   for (size_t leaf = 0; leaf < weights.size(); ++leaf) {
-    draft.leaves.items.push_back({weights[leaf], ids.index(leaf, draft.scoring.targets, "targets")});
+    draft.leaves.items.push_back(
+        {weights[leaf], ids.index(leaf, draft.scoring.targets, "targets")});
     draft.leaves.close();
   }
 }

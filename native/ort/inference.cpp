@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <initializer_list>
 #include <vector>
 
@@ -13,9 +14,16 @@ namespace {
 
 constexpr int64_t kUnknown = -1;
 
+// The API cannot say "unknown": it would store -1 as a size, which breaks the nodes downstream.
+// So an unknown size gets a symbol, and one of its own, since equal symbols mean equal sizes.
 struct Dimension {
-  int64_t size = kUnknown;
-  const char* symbol = "";
+  int64_t size;
+  std::string symbol;
+
+  Dimension(int64_t known_size, const char* name = "") : size(known_size), symbol(name) {
+    static std::atomic<uint64_t> count{0};
+    if (size < 0 && symbol.empty()) symbol = concat("ort_treeop_dim_", count++);
+  }
 };
 
 template <class T>
@@ -32,7 +40,8 @@ std::vector<T> read_attribute(const OrtShapeInferContext* context, const char* n
 
 int64_t count_targets(const OrtShapeInferContext* context, const char* ids_name) {
   const auto stated = read_attribute<int64_t>(context, "n_targets", abi::AttributeType::kInt);
-  if (!stated.empty()) return stated[0] >= 1 && stated[0] <= limits::kTargets ? stated[0] : kUnknown;
+  if (!stated.empty())
+    return stated[0] >= 1 && stated[0] <= limits::kTargets ? stated[0] : kUnknown;
   const auto ids = read_attribute<int64_t>(context, ids_name, abi::AttributeType::kInts);
   const int64_t largest = ids.empty() ? kUnknown : *std::max_element(ids.begin(), ids.end());
   return largest >= 0 && largest < limits::kTargets ? largest + 1 : kUnknown;
@@ -42,7 +51,7 @@ Dimension count_rows(Operator op, const abi::ShapeInfo* input) {
   size_t rank = 0;
   check(ort.GetDimensionsCount(input, &rank));
   if (rank == 1 && op != Operator::kTreeEnsemble) return {1};
-  if (rank != 2) return {};
+  if (rank != 2) return {kUnknown};
   std::array<int64_t, 2> sizes{};
   std::array<const char*, 2> symbols{"", ""};
   check(ort.GetDimensions(input, sizes.data(), rank));
@@ -56,7 +65,7 @@ void set_output(const OrtShapeInferContext* context, size_t index, Element eleme
   std::vector<const char*> symbols;
   for (const Dimension& dimension : shape) {
     sizes.push_back(dimension.size);
-    symbols.push_back(dimension.symbol);
+    symbols.push_back(dimension.symbol.c_str());
   }
   abi::ShapeInfo* info = nullptr;
   check(ort.CreateTensorTypeAndShapeInfo(&info));

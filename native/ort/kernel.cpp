@@ -87,7 +87,8 @@ class LabelOutput final : public LabelSink {
       return;
     }
     for (size_t row = 0; row < rows; ++row) {
-      check(ort.FillStringTensorElement(value_, labels_.texts[classes[row]].c_str(), first_row + row));
+      check(ort.FillStringTensorElement(value_, labels_.texts[classes[row]].c_str(),
+                                        first_row + row));
     }
   }
 

@@ -31,20 +31,21 @@ std::vector<double> as_doubles(const void* data, size_t size) {
 }  // namespace
 
 StringArena::StringArena()
-    : Allocator{1,
-                [](OrtAllocator* self, size_t size) -> void* {
-                  try {
-                    return static_cast<StringArena*>(reinterpret_cast<Allocator*>(self))->take(size);
-                  } catch (const std::bad_alloc&) {
-                    return nullptr;
-                  }
-                },
-                [](OrtAllocator*, void*) {},
-                [](const OrtAllocator*) -> const OrtMemoryInfo* {
-                  OrtAllocator* other = nullptr;
-                  if (!succeeded(ort.GetAllocatorWithDefaultOptions(&other))) return nullptr;
-                  return reinterpret_cast<Allocator*>(other)->Info(other);
-                }} {}
+    : Allocator{
+          1,
+          [](OrtAllocator* self, size_t size) -> void* {
+            try {
+              return static_cast<StringArena*>(reinterpret_cast<Allocator*>(self))->take(size);
+            } catch (const std::bad_alloc&) {
+              return nullptr;
+            }
+          },
+          [](OrtAllocator*, void*) {},
+          [](const OrtAllocator*) -> const OrtMemoryInfo* {
+            OrtAllocator* other = nullptr;
+            if (!succeeded(ort.GetAllocatorWithDefaultOptions(&other))) return nullptr;
+            return reinterpret_cast<Allocator*>(other)->Info(other);
+          }} {}
 
 void* StringArena::take(size_t size) {
   constexpr size_t kBlockBytes = 16384;
@@ -64,9 +65,12 @@ void KernelAttributes::refuse_if_filled(const char* name, const char* type) {
   if (succeeded(ort.KernelInfoGetAttribute_int64(info_, name, &integer)) ||
       succeeded(ort.KernelInfoGetAttribute_float(info_, name, &real)) ||
       succeeded(ort.KernelInfoGetAttribute_string(info_, name, nullptr, &size)) ||
-      (succeeded(ort.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) && size != 0) ||
-      (succeeded(ort.KernelInfoGetAttributeArray_float(info_, name, nullptr, &size)) && size != 0) ||
-      (succeeded(ort.KernelInfoGetAttributeArray_string(info_, name, strings_.handle(), nullptr, &size)) &&
+      (succeeded(ort.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size)) &&
+       size != 0) ||
+      (succeeded(ort.KernelInfoGetAttributeArray_float(info_, name, nullptr, &size)) &&
+       size != 0) ||
+      (succeeded(ort.KernelInfoGetAttributeArray_string(info_, name, strings_.handle(), nullptr,
+                                                        &size)) &&
        size != 0) ||
       read_tensor(info_, name)) {
     refuse(name, " has the wrong type: it must be ", type);

@@ -44,7 +44,9 @@ Registration registration_for(Signature signature) {
   op.GetInputMemoryType = [](Op, size_t) { return abi::MemoryType::kDefault; };
   op.GetVariadicInputMinArity = op.GetVariadicInputHomogeneity = op.GetVariadicOutputMinArity =
       op.GetVariadicOutputHomogeneity = [](Op) { return 1; };
-  op.GetStartVersion = [](Op self) { return signature_of(self).op == Operator::kTreeEnsemble ? 5 : 1; };
+  op.GetStartVersion = [](Op self) {
+    return signature_of(self).op == Operator::kTreeEnsemble ? 5 : 1;
+  };
   op.GetEndVersion = [](Op) { return int{INT32_MAX}; };
   op.InferOutputShapeFn = [](Op self, OrtShapeInferContext* context) -> OrtStatus* {
     succeeded(guard([&] { infer_outputs(signature_of(self).op, context); }));
@@ -73,7 +75,8 @@ OrtCustomOpDomain* create_domain() {
   for (const Element input : {Element::kFloat, Element::kDouble, Element::kFloat16}) {
     add(Operator::kTreeEnsemble, input, input);
   }
-  for (const Element input : {Element::kFloat, Element::kDouble, Element::kInt32, Element::kInt64}) {
+  for (const Element input :
+       {Element::kFloat, Element::kDouble, Element::kInt32, Element::kInt64}) {
     add(Operator::kRegressor, input, Element::kFloat);
     add(Operator::kClassifier, input, Element::kInt64);
     add(Operator::kClassifier, input, Element::kString);
@@ -107,8 +110,9 @@ OrtStatus* register_operators(OrtSessionOptions* options, const abi::ApiBase& ba
     loaded = table;
   }
   if (loaded != table) {
-    return refuse_runtime(base, "ort-treeop is already registered with another copy of "
-                                "onnxruntime in this process: load a copy of the library file");
+    return refuse_runtime(base,
+                          "ort-treeop is already registered with another copy of "
+                          "onnxruntime in this process: load a copy of the library file");
   }
   return guard([&] {
     if (domain == nullptr) domain = create_domain();
@@ -137,14 +141,16 @@ TREEOP_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const Ort
 
 // JSON for the live kernels of the sessions whose `ort_treeop.tag` entry is `tag`.
 TREEOP_EXPORT const char* ort_treeop_describe_kernels(const char* tag) {
-  return treeop::lend_text([tag] { return treeop::Report::describe_all(tag == nullptr ? "" : tag); });
+  return treeop::lend_text(
+      [tag] { return treeop::Report::describe_all(tag == nullptr ? "" : tag); });
 }
 
 // The usable values of `ort_treeop.isa`, best first, with a space after each.
 TREEOP_EXPORT const char* ort_treeop_instruction_sets() {
   return treeop::lend_text([] {
     std::string names;
-    for (const auto* set : treeop::available_instruction_sets()) names += treeop::concat(set->name, " ");
+    for (const auto* set : treeop::available_instruction_sets())
+      names += treeop::concat(set->name, " ");
     return names;
   });
 }

@@ -73,8 +73,8 @@ std::string Report::describe() const {
   if (evaluator_.has_used(Evaluator::kWalker)) append_item(used, R"("walker")");
   return concat(R"({"node":)", json_string(node_), R"(,"operator":")", op_, R"(","isa":")",
                 evaluator_.isa_name(), R"(","trees":)", trees, R"(,"table_bytes":)",
-                evaluator_.table_bytes(), R"(,"engines":{)", engines, R"(},"calls":)", calls_.load(),
-                R"(,"engines_used":[)", used, "]}");
+                evaluator_.table_bytes(), R"(,"engines":{)", engines, R"(},"calls":)",
+                calls_.load(), R"(,"engines_used":[)", used, "]}");
 }
 
 }  // namespace treeop

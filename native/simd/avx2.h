@@ -190,7 +190,7 @@ struct Avx2 {
   template <unsigned kPlanes>
   static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
     constexpr int64_t kEachByte = 0x0101'0101'0101'0101;
-    const __m256i own_bit = _mm256_set1_epi64x(static_cast<int64_t>(0x8040'2010'0804'0201U));
+    const __m256i own_bit = _mm256_set1_epi64x(static_cast<int64_t>(kOwnBit));
     TREEOP_UNROLL(2)
     for (int64_t half = 0; half < 2; ++half) {
       const __m256i own_byte =

@@ -76,7 +76,9 @@ struct Avx512Lanes<float> {
   static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
                                       size_t out_stride) {
     const auto every_fourth = [&](size_t row) {
-      const auto four = [&](size_t offset) { return _mm_loadu_ps(in + (row + offset) * in_stride); };
+      const auto four = [&](size_t offset) {
+        return _mm_loadu_ps(in + (row + offset) * in_stride);
+      };
       __m512 rows = _mm512_castps128_ps512(four(0));
       rows = _mm512_insertf32x4(rows, four(4), 1);
       rows = _mm512_insertf32x4(rows, four(8), 2);

@@ -1,0 +1,151 @@
+// The primitives for NEON. portable.h says what each one does.
+#pragma once
+
+#include <arm_neon.h>
+
+#include "simd/portable.h"
+
+namespace treeop {
+
+// NEON has two doubles to a register and no lookup for them, so they keep the portable code.
+template <class Value>
+struct NeonLanes : PortableLanes<Value> {};
+
+template <>
+struct NeonLanes<float> {
+  static constexpr size_t kWidth = 8;
+  using Vector = float32x4x2_t;
+  using Index = uint32x4x2_t;
+  using Sum = float64x2x4_t;
+
+  static constexpr unsigned kMemoryBits = 7;
+  template <unsigned kBits>
+  struct Table {
+    const float* entries;
+    explicit Table(const float* first) : entries(first) {}
+    TREEOP_INLINE Vector operator()(Index index) const {
+      return {{four(index.val[0]), four(index.val[1])}};
+    }
+
+    [[nodiscard]] TREEOP_INLINE float32x4_t four(uint32x4_t index) const {
+      if constexpr (kBits < kMemoryBits) {
+        // A byte lookup covers 16 floats, and leaves alone the lanes that are out of its range.
+        uint8x16_t offsets =
+            vreinterpretq_u8_u32(vmlaq_n_u32(vdupq_n_u32(0x03020100), index, 0x04040404));
+        uint8x16_t found = vdupq_n_u8(0);
+        for (size_t first = 0; first < size_t{1} << kBits; first += 16) {
+          const auto* const bytes = reinterpret_cast<const uint8_t*>(entries + first);
+          found = vqtbx4q_u8(found, vld1q_u8_x4(bytes), offsets);
+          offsets = vsubq_u8(offsets, vdupq_n_u8(64));
+        }
+        return vreinterpretq_f32_u8(found);
+      } else {
+        float32x4_t found = vld1q_dup_f32(entries + vgetq_lane_u32(index, 0));
+        found = vld1q_lane_f32(entries + vgetq_lane_u32(index, 1), found, 1);
+        found = vld1q_lane_f32(entries + vgetq_lane_u32(index, 2), found, 2);
+        return vld1q_lane_f32(entries + vgetq_lane_u32(index, 3), found, 3);
+      }
+    }
+  };
+
+  static TREEOP_INLINE Vector load(const float* values) {
+    return {{vld1q_f32(values), vld1q_f32(values + 4)}};
+  }
+  static TREEOP_INLINE Index no_path() { return {{vdupq_n_u32(0), vdupq_n_u32(0)}}; }
+  static TREEOP_INLINE Index widen(const uint8_t* bytes) {
+    const uint16x8_t wide = vmovl_u8(vld1_u8(bytes));
+    return {{vmovl_u16(vget_low_u16(wide)), vmovl_high_u16(wide)}};
+  }
+  static TREEOP_INLINE uint8_t to_bits(uint32x4_t low, uint32x4_t high) {
+    const uint8x8_t flags = vmovn_u16(vcombine_u16(vmovn_u32(low), vmovn_u32(high)));
+    return vaddv_u8(vand_u8(flags, vcreate_u8(kOwnBit)));
+  }
+  static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
+    const uint8_t is_number = to_bits(vceqq_f32(x.val[0], x.val[0]), vceqq_f32(x.val[1], x.val[1]));
+    mask.set_piece(piece, static_cast<uint8_t>(~is_number));
+  }
+  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
+                                     size_t piece) {
+    const uint32x4_t low = vcgtq_f32(x.val[0], threshold.val[0]);
+    const uint32x4_t high = vcgtq_f32(x.val[1], threshold.val[1]);
+    mask.set_piece(piece, to_bits(low, high));
+    return {{vsubq_u32(vshlq_n_u32(path.val[0], 1), low),
+             vsubq_u32(vshlq_n_u32(path.val[1], 1), high)}};
+  }
+  static TREEOP_INLINE void add(Sum& sum, Vector weights) {
+    for (size_t i = 0; i < 2; ++i) {
+      sum.val[2 * i] = vaddq_f64(sum.val[2 * i], vcvt_f64_f32(vget_low_f32(weights.val[i])));
+      sum.val[2 * i + 1] = vaddq_f64(sum.val[2 * i + 1], vcvt_high_f64_f32(weights.val[i]));
+    }
+  }
+  static TREEOP_INLINE void flush(Sum sum, double* totals) {
+    for (size_t i = 0; i < 4; ++i) {
+      vst1q_f64(totals + 2 * i, vaddq_f64(vld1q_f64(totals + 2 * i), sum.val[i]));
+    }
+  }
+
+  static constexpr size_t kTile = 4;
+  static constexpr size_t kTileRows = 4;
+  static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
+                                      size_t out_stride) {
+    const float32x4x2_t ac = vzipq_f32(vld1q_f32(in), vld1q_f32(in + 2 * in_stride));
+    const float32x4x2_t bd = vzipq_f32(vld1q_f32(in + in_stride), vld1q_f32(in + 3 * in_stride));
+    for (size_t i = 0; i < 2; ++i) {
+      const float32x4x2_t columns = vzipq_f32(ac.val[i], bd.val[i]);
+      vst1q_f32(out + 2 * i * out_stride, columns.val[0]);
+      vst1q_f32(out + (2 * i + 1) * out_stride, columns.val[1]);
+    }
+  }
+};
+
+struct Neon {
+  template <class Value>
+  using Lanes = NeonLanes<Value>;
+  static constexpr size_t kSummedRows = 16;
+
+  using Bits = uint64x2x4_t;
+
+  template <class Quarter>
+  static TREEOP_INLINE Bits each(Quarter quarter) {
+    return {{quarter(0), quarter(1), quarter(2), quarter(3)}};
+  }
+  static TREEOP_INLINE Bits load(const Mask& mask) {
+    return each([&](size_t i) { return vld1q_u64(mask.words + 2 * i); });
+  }
+  static TREEOP_INLINE void store(Mask& mask, Bits bits) {
+    for (size_t i = 0; i < 4; ++i) vst1q_u64(mask.words + 2 * i, bits.val[i]);
+  }
+  static TREEOP_INLINE Bits zeros() {
+    return each([](size_t) { return vdupq_n_u64(0); });
+  }
+  static TREEOP_INLINE Bits ones() {
+    return each([](size_t) { return vdupq_n_u64(~uint64_t{0}); });
+  }
+  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) {
+    return each([&](size_t i) { return vorrq_u64(a.val[i], vandq_u64(b.val[i], c.val[i])); });
+  }
+  static TREEOP_INLINE Bits and_not(Bits a, Bits b) {
+    return each([&](size_t i) { return vbicq_u64(a.val[i], b.val[i]); });
+  }
+  static TREEOP_INLINE Bits xor3(Bits a, Bits b, Bits c) {
+    return each([&](size_t i) { return veorq_u64(a.val[i], veorq_u64(b.val[i], c.val[i])); });
+  }
+
+  template <unsigned kPlanes>
+  static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
+    const uint8x16_t own_bit = vreinterpretq_u8_u64(vdupq_n_u64(kOwnBit));
+    for (size_t row = 0; row < kWordRows; row += 16) {
+      const uint8x16_t own_byte = vcombine_u8(vdup_n_u8(static_cast<uint8_t>(row / 8)),
+                                              vdup_n_u8(static_cast<uint8_t>(row / 8 + 1)));
+      uint8x16_t codes = vdupq_n_u8(0);
+      for (unsigned done = 0; done != kPlanes; ++done) {
+        const uint64x2_t bits = vdupq_n_u64(planes[kPlanes - 1 - done].words[word]);
+        const uint8x16_t picked = vqtbl1q_u8(vreinterpretq_u8_u64(bits), own_byte);
+        codes = vsubq_u8(vaddq_u8(codes, codes), vtstq_u8(picked, own_bit));
+      }
+      vst1q_u8(bytes + row, codes);
+    }
+  }
+};
+
+}  // namespace treeop

@@ -1,0 +1,126 @@
+#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#include <doctest/doctest.h>
+
+#include <array>
+#include <cstdio>
+
+#include "engine/elementary.h"
+#include "forest/readers.h"
+#include "tests/running.h"
+#include "tests/sample.h"
+
+namespace treeop::testing {
+namespace {
+
+constexpr std::array<size_t, 9> kRowCounts{1, 7, 17, 63, 65, 130, 511, 513, 1100};
+
+// -0.0 and 0.0 are the same score.
+Bytes without_negative_zero(Element element, Bytes bytes) {
+  const Bytes negative = encode(element, {-0.0});
+  for (auto at = bytes.begin(); at != bytes.end(); at += static_cast<ptrdiff_t>(negative.size())) {
+    if (std::equal(negative.begin(), negative.end(), at)) std::fill_n(at, negative.size(), 0);
+  }
+  return bytes;
+}
+
+void check_against_the_spec(const Forest& forest, const Recipe& recipe, const Draft& model,
+                            const Choose& choose) {
+  const auto values = make_rows(recipe, kRowCounts.at(choose(kRowCounts.size())), choose);
+  const Input input(recipe.input, values, recipe.columns);
+  const Element output = forest.scoring.output;
+  const Bytes expected = without_negative_zero(
+      output, encode(output, scores_by_the_spec(model, values, recipe.columns)));
+  const bool all_trees_are_small = recipe.most_splits < kMostSlicedLeaves && !recipe.has_sharing;
+  for (const Options& path : every_path()) {
+    CAPTURE(std::string(path.isa->name));
+    CAPTURE(static_cast<int>(path.engine));
+    const Evaluator evaluator(forest, path);
+    CHECK((without_negative_zero(output, run(evaluator, input.rows).scores) == expected));
+    if (path.engine == EngineChoice::kWalker) CHECK(!evaluator.has_used(Evaluator::kSliced));
+    if (path.engine == EngineChoice::kSliced && all_trees_are_small && recipe.trees != 0) {
+      CHECK(evaluator.has_used(Evaluator::kSliced));
+      CHECK(!evaluator.has_used(Evaluator::kWalker));
+    }
+  }
+}
+
+TEST_CASE("every path gives the spec's answer for v5") {
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    const Recipe recipe = random_recipe(choose);
+    const Draft model = grow(recipe, choose);
+    MemoryAttributes attributes = as_v5(model);
+    check_against_the_spec(read_v5(attributes, recipe.input), recipe, model, choose);
+  }
+}
+
+TEST_CASE("every path gives the spec's answer for the legacy regressor") {
+  for (uint64_t seed = 1000; seed < 1060; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    Recipe recipe = random_recipe(choose);
+    recipe.input =
+        std::array{Element::kFloat, Element::kDouble, Element::kInt32, Element::kInt64}.at(
+            choose(4));
+    const Draft model = grow(recipe, choose);
+    MemoryAttributes attributes = as_legacy(model, "target");
+    check_against_the_spec(read_regressor(attributes, recipe.input), recipe, model, choose);
+  }
+}
+
+TEST_CASE("a row has the same bits on every path, in every batch and on any threads") {
+  uint64_t digest = 0;
+  for (uint64_t seed = 2000; seed < 2030; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    Recipe recipe = random_recipe(choose);
+    recipe.trees *= 4;
+    recipe.has_round_weights = false;
+    recipe.transform = static_cast<Transform>(seed % 5);
+    MemoryAttributes attributes = as_v5(grow(recipe, choose));
+    const Forest forest = read_v5(attributes, recipe.input);
+    const Input input(recipe.input, make_rows(recipe, 600, choose), recipe.columns);
+    const Result first = run(Evaluator(forest, {&kPortable, EngineChoice::kWalker}), input.rows);
+    for (const Options& path : every_path()) {
+      const Evaluator evaluator(forest, path);
+      CHECK((run(evaluator, input.rows, SIZE_MAX, TestPool(3, 64)) == first));
+      CHECK((run(evaluator, input.rows, path.engine == EngineChoice::kBest ? 1 + seed % 3 : 77) ==
+             first));
+    }
+    for (const unsigned char byte : first.scores) digest = digest * 1099511628211U + byte;
+  }
+  // CI compares this line between x86 and Arm.
+  std::printf("digest of the results: %s\n", std::to_string(digest).c_str());
+}
+
+TEST_CASE("exp is within 2 ulp of the C library's") {
+  for (int step = 0; step < 20000; ++step) {
+    const double x = -0.0381 * step;
+    const double expected = std::exp(x);
+    REQUIRE(std::fabs(exp_of_negative(x) - expected) <=
+            2 * (std::nextafter(expected, 2) - expected));
+  }
+}
+
+TEST_CASE("the inverse normal CDF undoes the CDF") {
+  for (int step = 1; step < 3000; ++step) {
+    const double x = -0.0123 * step;
+    const double p = std::erfc(-x / std::sqrt(2.0)) / 2;
+    REQUIRE(std::fabs(inverse_normal_cdf(p) - x) <= 1e-14 * std::max(1.0, -x));
+  }
+}
+
+TEST_CASE("float16 keeps each of its values, and rounds ties to even") {
+  for (uint16_t bits = 0; bits < 0x7bff; ++bits) {
+    const double value = static_cast<float>(Half{bits});
+    const double tie = (value + static_cast<float>(Half{static_cast<uint16_t>(bits + 1)})) / 2;
+    REQUIRE(Half::nearest(value).bits == bits);
+    REQUIRE(Half::nearest(-tie).bits == (0x8000 | (bits + (bits & 1))));
+    REQUIRE(Half::nearest(std::nextafter(tie, 0)).bits == bits);
+    REQUIRE(Half::nearest(std::nextafter(tie, 1e9)).bits == bits + 1);
+  }
+}
+
+}  // namespace
+}  // namespace treeop::testing

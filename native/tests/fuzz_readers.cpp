@@ -1,0 +1,133 @@
+// A libFuzzer target. It grows a valid model, damages its attributes, and reads it. A forest that
+// is accepted must give the same bits on every engine and instruction set.
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "forest/limits.h"
+#include "forest/readers.h"
+#include "tests/running.h"
+#include "tests/sample.h"
+
+namespace treeop::testing {
+namespace {
+
+constexpr std::array kElements{Element::kFloat, Element::kDouble, Element::kFloat16,
+                               Element::kInt32, Element::kInt64,  Element::kUint8};
+
+class Vandal {
+ public:
+  explicit Vandal(FuzzedDataProvider& data) : data_(data) {}
+
+  void damage(MemoryAttributes& attributes) {
+    constexpr std::array kOptional{"base_values",  "base_values_as_tensor", "nodes_hitrates",
+                                   "nodes_values", "classlabels_strings",   "class_weights"};
+    auto& values = attributes.values;
+    auto entry = values.begin();
+    const size_t pick = below(values.size() + 1);
+    if (pick == values.size()) {
+      entry = values.try_emplace(kOptional.at(below(kOptional.size())), Floats(below(4))).first;
+    } else {
+      std::advance(entry, pick);
+    }
+    const size_t action = below(12);
+    if (action == 11) {
+      values.erase(entry);
+    } else if (action == 10) {
+      entry->second = MemoryAttributes::Value(
+          std::next(values.begin(), static_cast<ptrdiff_t>(below(values.size())))->second);
+    } else {
+      std::visit([this](auto& value) { change(value); }, entry->second);
+    }
+  }
+
+ private:
+  size_t below(size_t bound) { return data_.ConsumeIntegralInRange<size_t>(0, bound - 1); }
+
+  void change(int64_t& value) {
+    constexpr std::array<int64_t, 9> kEdges{
+        -1,        INT64_MIN, INT64_MAX,        INT32_MAX,
+        1LL << 32, 1 << 16,   limits::kTargets, limits::kFeatures - 1,
+        40000};
+    const size_t kind = below(4);
+    if (kind == 3) {
+      value = data_.ConsumeIntegral<int64_t>();
+    } else {
+      value = kind == 2 ? kEdges.at(below(kEdges.size())) : static_cast<int64_t>(below(200));
+    }
+  }
+  void change(float& value) { value = bit_cast<float>(data_.ConsumeIntegral<uint32_t>()); }
+  void change(double& value) { value = bit_cast<double>(data_.ConsumeIntegral<uint64_t>()); }
+  void change(std::string& value) {
+    value = below(2) == 0 ? "LEAF" : data_.ConsumeRandomLengthString(16);
+  }
+  template <class T>
+  void change(std::vector<T>& values) {
+    if (values.empty() || below(8) == 7) return values.resize(below(values.size() + 3));
+    change(values[below(values.size())]);
+  }
+  void change(Tensor& tensor) {
+    const size_t kind = below(10);
+    if (kind == 9) tensor.rank = below(3);
+    if (kind == 8) tensor.element = kElements.at(below(kElements.size()));
+    change(tensor.values);
+    // A real tensor holds only values of its own type.
+    for (double& value : tensor.values) {
+      if (tensor.element == Element::kFloat) value = static_cast<float>(value);
+      if (tensor.element == Element::kFloat16) value = static_cast<float>(Half::nearest(value));
+      if (tensor.element == Element::kUint8)
+        value = value >= 0 && value < 256 ? std::floor(value) : 6;
+    }
+  }
+
+  FuzzedDataProvider& data_;
+};
+
+Forest read_damaged(FuzzedDataProvider& data, Recipe& recipe, const Choose& choose) {
+  const auto op = data.ConsumeIntegralInRange(0, 2);
+  if (op != 0) recipe.input = kElements.at(data.ConsumeIntegralInRange<size_t>(0, 4));
+  const Draft model = grow(recipe, choose);
+  MemoryAttributes attributes =
+      op == 0 ? as_v5(model) : as_legacy(model, op == 1 ? "target" : "class");
+  while (data.remaining_bytes() > 0) Vandal(data).damage(attributes);
+  if (op == 0) return read_v5(attributes, recipe.input);
+  if (op == 1) return read_regressor(attributes, recipe.input);
+  return read_classifier(attributes, recipe.input, read_labels(attributes));
+}
+
+void fuzz(FuzzedDataProvider& data) {
+  const Choose from_data = [&](size_t bound) {
+    return data.ConsumeIntegralInRange<size_t>(0, bound - 1);
+  };
+  const Choose choose = seeded(data.ConsumeIntegral<uint16_t>());
+  Recipe recipe = random_recipe(from_data);
+  // Mostly small forests, which are quick.
+  if (from_data(16) != 15) recipe.trees = std::min(recipe.trees, 200 / recipe.most_splits + 1);
+  recipe.has_round_weights = false;
+  recipe.transform = static_cast<Transform>(from_data(5));
+  const size_t rows = std::array<size_t, 5>{1, 3, 20, 70, 530}.at(from_data(5));
+  try {
+    const Forest forest = read_damaged(data, recipe, choose);
+    recipe.columns = std::clamp<size_t>(forest.columns, recipe.columns, 70000);
+    const size_t affordable = 1 + 50'000 / std::max(recipe.columns, forest.scoring.targets);
+    const Input input(recipe.input, make_rows(recipe, std::min(rows, affordable), choose),
+                      recipe.columns);
+    const Result first = run(Evaluator(forest, {&kPortable, EngineChoice::kWalker}), input.rows);
+    for (const Options& path : every_path()) {
+      if (!(run(Evaluator(forest, path), input.rows, SIZE_MAX, TestPool(1, 8)) == first))
+        std::abort();
+    }
+  } catch (const Refusal& refusal) {
+    if (*refusal.what() == '\0') std::abort();
+  }
+}
+
+}  // namespace
+}  // namespace treeop::testing
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
+  FuzzedDataProvider data(bytes, size);
+  treeop::testing::fuzz(data);
+  return 0;
+}
