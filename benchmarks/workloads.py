@@ -16,14 +16,17 @@ from typing import Any
 import numpy as np
 import onnx
 
-import ort_treeop
 from benchmarks import trainers
 from benchmarks.datasets import Dataset
-from ort_treeop.errors import TreeOpError
+from ort_treeop.convert import convert
 from ort_treeop.files import atomic_output
 
 CACHE = Path(__file__).parent / "cache"
 PUBLIC_DATA_VARIABLE = "ORT_TREEOP_TEST_DATA"
+
+
+class PublicDataMissingError(Exception):
+    """The folder of other people's models has not been named."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Workload:
 
     def _export(self) -> onnx.ModelProto:
         if self.v5:
-            return ort_treeop.convert(self.model(), dtype=self.dataset.dtype)
+            return convert(self.model(), dtype=self.dataset.dtype)
         return self.trainer.export(self.model(), self.dataset.columns)
 
 
@@ -101,7 +104,9 @@ def _generator(name: str, seed: int) -> np.random.Generator:
 def _public(name: str) -> bytes:
     folder = os.environ.get(PUBLIC_DATA_VARIABLE)
     if not folder:
-        raise TreeOpError(f"set {PUBLIC_DATA_VARIABLE} to the folder that holds public/{name}")
+        raise PublicDataMissingError(
+            f"set {PUBLIC_DATA_VARIABLE} to the folder that holds public/{name}"
+        )
     return (Path(folder) / "public" / name).read_bytes()
 
 
