@@ -1,0 +1,146 @@
+"""`ort-treeop compare`: the plugin and the builtin operator on the same rows."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ort_treeop.comparison.data import Feeds, graph_inputs, read_feeds
+from ort_treeop.comparison.difference import DEFAULT_TOLERANCE, Difference, compare_output
+from ort_treeop.comparison.trial import Failure, Trial, fixed_batch, run_trial
+from ort_treeop.conformance.nodes import tree_nodes
+from ort_treeop.conformance.rows import rows_around_thresholds
+from ort_treeop.convert import load_model
+from ort_treeop.errors import TreeOpError
+
+DEFAULT_ROWS = 10_240
+EXIT_DIFFERENT = 1
+MOST_VALUES_SHOWN = 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="an ONNX file, or a trainer's file to convert")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--data", type=Path, help="rows in a .npy file, or a .npz with an array for each input"
+    )
+    source.add_argument(
+        "--rows",
+        type=int,
+        default=DEFAULT_ROWS,
+        help="how many rows to make around the model's thresholds (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=DEFAULT_TOLERANCE,
+        help="the relative gap that still counts as rounding (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--extensions", action="store_true", help="load onnxruntime-extensions on both sides"
+    )
+    parser.add_argument(
+        "--allow-pickle", action="store_true", help="open a pickle or joblib file: that runs code"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.rows < 1:
+        raise TreeOpError(f"--rows must be 1 or more, not {arguments.rows}")
+    if not 0 <= arguments.tolerance < np.inf:
+        raise TreeOpError(f"--tolerance must be a number from 0, not {arguments.tolerance}")
+    model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
+    if not tree_nodes(model) or not graph_inputs(model):
+        raise TreeOpError(f"{arguments.model} has no tree operator that takes rows")
+    feeds = _feeds(model, arguments)
+    count = len(next(iter(feeds.values())))
+
+    plugin = run_trial(model, feeds, plugin=True, extensions=arguments.extensions)
+    if isinstance(plugin, Failure):
+        made_up = plugin.stage == "run" and not arguments.data
+        hint = " (if made-up rows do not suit the model, pass real ones with --data)" * made_up
+        raise TreeOpError(f"the plugin cannot {plugin.stage} this model: {plugin.reason}{hint}")
+    ran = [kernel for kernel in plugin.kernels if kernel.calls]
+    if not ran:
+        raise TreeOpError("no tree operator ran on these rows, so there is nothing to compare")
+
+    operators = ", ".join(dict.fromkeys(kernel.operator for kernel in ran))
+    trees = sum(kernel.trees for kernel in ran)
+    origin = f"from {arguments.data}" if arguments.data else "made around the model's thresholds"
+    _say("Model", f"{arguments.model}: {operators}, {trees:,} tree{'s' * (trees != 1)}")
+    _say("Rows", f"{count:,} {origin}; {fixed_batch(model) or count:,} a call, on one thread")
+    _say("Plugin", f"{_pace(plugin, count)} ({ran[0].isa})")
+
+    builtin = run_trial(model, feeds, plugin=False, extensions=arguments.extensions)
+    if isinstance(builtin, Failure):
+        _say("Builtin", f"cannot {builtin.stage} this model: {builtin.reason}")
+        return EXIT_DIFFERENT
+    _say("Builtin", _pace(builtin, count))
+    _say("Speed-up", f"{builtin.seconds / plugin.seconds:.1f}x{_zipmap_note(model)}")
+
+    differences = {
+        name: compare_output(values, builtin.outputs[name], count, arguments.tolerance)
+        for name, values in plugin.outputs.items()
+    }
+    differing = np.flatnonzero(np.any([each.rows for each in differences.values()], axis=0))
+    _say("Rows that differ", f"{len(differing):,} of {count:,}")
+    for name, difference in differences.items():
+        _say(f"  {name}", _describe(difference))
+    if len(differing):
+        print("\n".join(_example(differing[0], feeds, plugin, builtin, differences)))
+    return EXIT_DIFFERENT if len(differing) else 0
+
+
+def _feeds(model: onnx.ModelProto, arguments: argparse.Namespace) -> Feeds:
+    if arguments.data:
+        return read_feeds(arguments.data, model)
+    rounding_up = -arguments.rows % (fixed_batch(model) or 1)
+    return rows_around_thresholds(model, arguments.rows + rounding_up)
+
+
+def _say(label: str, text: str) -> None:
+    print(f"{label:<20} {text}", flush=True)
+
+
+def _pace(trial: Trial, count: int) -> str:
+    return f"{trial.seconds / count * 1e6:,.3f} us per row"
+
+
+def _zipmap_note(model: onnx.ModelProto) -> str:
+    if all(node.op_type != "ZipMap" for node in model.graph.node):
+        return ""
+    return " (both times include ZipMap's slow dictionaries: export with zipmap=False)"
+
+
+def _describe(difference: Difference) -> str:
+    text = f"{np.count_nonzero(difference.rows):,} differ"
+    if difference.largest is None:
+        return text
+    return f"{text}, largest difference {difference.largest:.2g}"
+
+
+def _example(
+    row: int, feeds: Feeds, plugin: Trial, builtin: Trial, differences: Mapping[str, Difference]
+) -> Iterator[str]:
+    yield f"\nRow {row} is the first that differs:"
+    for name, rows in feeds.items():
+        yield f"  {name}: {_values(rows[row])}"
+    for name, difference in differences.items():
+        if difference.rows[row]:
+            for side, trial in (("plugin", plugin), ("builtin", builtin)):
+                output = trial.outputs[name]
+                by_row = len(output) == len(difference.rows)
+                yield f"  {name}, {side}: {_values(output[row] if by_row else output)}"
+
+
+def _values(values: np.ndarray) -> str:
+    return np.array2string(
+        np.ravel(values),
+        max_line_width=sys.maxsize,
+        threshold=MOST_VALUES_SHOWN,
+        separator=", ",
+        formatter={"all": str},
+    )

@@ -1,0 +1,1 @@
+"""Run one model on the plugin and on the builtin operator: `data`, `trial`, then `difference`."""

@@ -1,0 +1,51 @@
+"""Find the rows on which two runs of a model disagree by more than rounding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+DEFAULT_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How one output differs."""
+
+    rows: np.ndarray
+    """For each row, whether it differs."""
+    largest: float | None
+    """None unless the output is floating point. NaN against a number counts as infinite."""
+
+
+def compare_output(
+    plugin: np.ndarray, builtin: np.ndarray, count: int, tolerance: float
+) -> Difference:
+    """Compare one output of `count` rows. One with no row axis differs for all rows or none."""
+    largest = None
+    if plugin.shape != builtin.shape:
+        return Difference(np.ones(count, bool), largest)
+    if plugin.dtype.kind == "f":
+        gaps = _gaps(plugin, builtin)
+        largest = float(gaps.max(initial=0))
+        differs = gaps > tolerance * _scale(plugin)
+    else:
+        differs = plugin != builtin
+    if len(differs) != count:
+        return Difference(np.full(count, differs.any()), largest)
+    return Difference(differs.reshape(count, -1).any(axis=1), largest)
+
+
+def _gaps(plugin: np.ndarray, builtin: np.ndarray) -> np.ndarray:
+    same = (plugin == builtin) | (np.isnan(plugin) & np.isnan(builtin))
+    with np.errstate(all="ignore"):
+        gaps = np.abs(plugin.astype(np.float64) - builtin)
+    return np.where(same, 0, np.where(np.isnan(gaps), np.inf, gaps))
+
+
+def _scale(values: np.ndarray) -> np.ndarray:
+    """A sum near zero is as uncertain as its terms are large, so the mean size is the floor.
+
+    Each column has its own mean, since targets may come in different units.
+    """
+    sizes = np.where(np.isfinite(values), np.abs(values.astype(np.float64)), 0)
+    return np.maximum(sizes, sizes.sum(axis=0) / max(len(sizes), 1))

@@ -1,0 +1,107 @@
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from ort_treeop.cli.main import main
+from ort_treeop.comparison.trial import Failure, run_trial
+from ort_treeop.conformance import builders
+from ort_treeop.conformance.builders import Leaf, Split, leaf
+
+MODELS = Path(__file__).parents[2] / "models"
+STUMP = Split(0, "LEQ", 0.5, true=leaf(1), false=leaf(2))
+
+
+@pytest.fixture
+def compare(tmp_path, capsys):
+    def run(model, *options):
+        if isinstance(model, onnx.ModelProto):
+            onnx.save(model, tmp_path / "model.onnx")
+            model = tmp_path / "model.onnx"
+        status = main(["compare", *map(str, (model, *options))])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_a_model_with_zipmap_and_text_labels_agrees_and_both_speeds_are_shown(compare):
+    status, report = compare(MODELS / "wine_tree.onnx", "--rows", 300)
+    assert status == 0
+    assert re.search(r"Rows that differ +0 of 300", report)
+    assert re.search(r"output_probability +0 differ, largest difference", report)
+    assert re.search(r"Plugin +[\d.]+ us per row \(\w+\)\nBuiltin +[\d.]+ us per row", report)
+
+
+def test_given_rows_are_cast_to_the_input_type(compare):
+    status, report = compare(MODELS / "wine_lightgbm.onnx", "--data", MODELS / "wine.npy")
+    assert status == 0
+    assert re.search(r"Rows that differ +0 of 178", report)
+
+
+def test_rows_on_which_the_builtin_is_wrong_are_counted_and_one_is_shown(compare, tmp_path):
+    # The spec sends NaN down the false branch. The builtin takes the true one.
+    model = builders.v5([Split(0, "NEQ", 3, true=leaf(1), false=leaf(5))]).model()
+    np.save(tmp_path / "rows.npy", [[3], [np.nan], [4], [np.nan]])
+    status, report = compare(model, "--data", tmp_path / "rows.npy")
+    assert status == 1
+    assert re.search(r"Rows that differ +2 of 4\n +Y +2 differ, largest difference 4\n", report)
+    assert "Row 1 is the first that differs:\n  X: [nan]\n" in report
+    assert "Y, plugin: [5.0]\n  Y, builtin: [1.0]" in report
+
+
+def test_a_model_that_the_builtin_cannot_load_is_reported_as_such(compare):
+    status, report = compare(builders.v5([STUMP], np.float16).model(), "--rows", 10)
+    assert status == 1
+    assert re.search(r"Plugin +[\d.]+ us per row .*\nBuiltin +cannot load this model: \S", report)
+
+
+def test_a_crash_in_the_trial_is_survived():
+    class Fatal(np.ndarray):
+        def __reduce_ex__(self, protocol):
+            return os._exit, (77,)
+
+    feeds = {"X": np.zeros((1, 1), np.float32).view(Fatal)}
+    outcome = run_trial(builders.v5([STUMP]).model(), feeds, plugin=False)
+    assert outcome == Failure("load", "it crashed its process (exit code 77)")
+
+
+def test_nodes_before_the_trees_and_a_fixed_batch_size_are_honoured(compare):
+    trees = [Split(1, "LT", 2.5, true=Leaf([(0, 1)]), false=Leaf([(2, 1)]))]
+    scaler = helper.make_node(
+        "Scaler", ["X"], ["Z"], domain="ai.onnx.ml", scale=[2.0], offset=[1.0]
+    )
+    model = builders.make_model(
+        [scaler, builders.classifier(trees, ["a", "b", "c"]).node("Z")],
+        [builders.tensor_info("X", np.float32, [4, 2])],
+        [builders.tensor_info("label", object, [4])],
+        ml_opset=1,
+    )
+    status, report = compare(model, "--rows", 10)
+    assert status == 0
+    assert "4 a call" in report
+    assert re.search(r"Rows that differ +0 of 12", report)
+
+
+def test_an_invalid_model_is_refused_in_the_kernels_words(compare):
+    status, report = compare(builders.v5([STUMP]).changed(nodes_truenodeids=[9]).model())
+    assert status == 2
+    assert "nodes_truenodeids[0] = 9" in report
+
+
+def test_a_model_without_trees_is_refused(compare):
+    values = [builders.tensor_info(name, np.float32, [None]) for name in "XY"]
+    model = builders.make_model([helper.make_node("Relu", ["X"], ["Y"])], values[:1], values[1:])
+    status, report = compare(model)
+    assert status == 2
+    assert "has no tree operator" in report
+
+
+@pytest.mark.parametrize("option", [("--rows", 0), ("--tolerance", "nan")])
+def test_a_senseless_option_is_refused(compare, option):
+    status, report = compare(MODELS / "wine_tree.onnx", *option)
+    assert status == 2
+    assert f"{option[0]} must be" in report
