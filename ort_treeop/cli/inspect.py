@@ -1,0 +1,132 @@
+"""`ort-treeop inspect`: summarise a model's trees, or draw one."""
+
+import argparse
+import csv
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ort_treeop.convert import load_model
+from ort_treeop.errors import TreeOpError
+from ort_treeop.inspection import drawing
+from ort_treeop.inspection.names import Names, visible
+from ort_treeop.inspection.operators import TreeOperator, read_operators
+from ort_treeop.inspection.shape import measure
+from ort_treeop.metadata import read_metadata
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="an ONNX file, or a trainer's file to convert")
+    parser.add_argument("--tree", type=int, metavar="K", help="draw this tree, counting from 0")
+    parser.add_argument(
+        "-o", "--output", type=Path, help=f"the picture: .{', .'.join(drawing.FORMATS)}"
+    )
+    parser.add_argument("--depth", type=int, help="draw only this many levels of splits")
+    parser.add_argument(
+        "--feature-names",
+        type=_split_names,
+        metavar="A,B,...",
+        help="names for the columns, as in a CSV header, if the model holds none",
+    )
+    parser.add_argument(
+        "--allow-pickle", action="store_true", help="open a pickle or joblib file: that runs code"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check_options(arguments)
+    model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
+    metadata = read_metadata(model)
+    named = [
+        (operator, Names(operator, metadata, arguments.feature_names))
+        for operator in read_operators(model)
+    ]
+    if not named:
+        raise TreeOpError(f"{arguments.model} has no tree operator")
+    if arguments.tree is None:
+        print("\n\n".join("\n".join(_summary(*each)) for each in named))
+    else:
+        _draw(named, arguments)
+    return 0
+
+
+def _split_names(header: str) -> list[str]:
+    fields = csv.reader([header.removeprefix("\ufeff").strip()], skipinitialspace=True)
+    try:
+        return next(fields)
+    except csv.Error as error:
+        raise argparse.ArgumentTypeError("give the names on one line") from error
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    if arguments.tree is None:
+        if arguments.output or arguments.depth is not None:
+            raise TreeOpError("-o and --depth are for drawing: name a tree with --tree")
+    elif arguments.output is None:
+        raise TreeOpError("--tree needs a file to draw to, such as -o tree.svg")
+    elif arguments.depth is not None and arguments.depth < 1:
+        raise TreeOpError(f"--depth must be 1 or more, not {arguments.depth}")
+    else:
+        drawing.output_format(arguments.output)
+
+
+def _draw(named: Sequence[tuple[TreeOperator, Names]], arguments: argparse.Namespace) -> None:
+    """Trees are numbered on through the operators, in the summary's order."""
+    first = 0
+    for operator, names in named:
+        forest = operator.forest
+        if 0 <= (tree := arguments.tree - first) < len(forest.roots):
+            cut = drawing.draw_tree(
+                forest, measure(forest), names, tree, arguments.output, arguments.depth
+            )
+            if cut and arguments.depth is None:
+                print(
+                    f"Drew the top {drawing.MOST_SPLITS} splits. Dashed boxes stand for the rest.",
+                    file=sys.stderr,
+                )
+            return
+        first += len(forest.roots)
+    raise TreeOpError(f"there is no tree {arguments.tree}: the model has {first:,}, counted from 0")
+
+
+def _summary(operator: TreeOperator, names: Names) -> Iterator[str]:
+    forest, kernel, shape = operator.forest, operator.kernel, measure(operator.forest)
+    splits = shape.reachable & forest.is_split
+    uses: Counter[str] = Counter()
+    columns, counts = np.unique(forest.feature[splits & (shape.depth > 0)], return_counts=True)
+    for column, count in zip(columns.tolist(), counts.tolist(), strict=True):
+        uses[names.feature(column)] += count
+    total = uses.total()
+
+    origin = "" if operator.reads_graph_input else ", computed by earlier nodes"
+    engines = ", ".join(f"{name}: {trees:,}" for name, trees in kernel.engines.items() if trees)
+    facts = {
+        "Operator": f"{kernel.operator} {visible(kernel.node)}".rstrip(),
+        "Input": f"{operator.dtype}{origin}",
+        "Targets": f"{forest.n_targets:,}",
+        "Trees": f"{len(forest.roots):,}",
+        "Depth": _spread(shape.depth[forest.roots]),
+        "Leaves per tree": _spread(shape.leaves[forest.roots]),
+        "Splits": f"{total:,}",
+        "Leaves": f"{np.count_nonzero(shape.reachable & ~splits):,}",
+        "Trees by engine": engines or "none",
+        "Instruction set": kernel.isa,
+        "Kernel's tables": f"{kernel.table_bytes:,} bytes",
+        "Features used": f"{len(uses):,}",
+    }
+    yield from (f"{label:<16} {text}" for label, text in facts.items())
+    if uses:
+        yield f"\n{'Splits':>9} {'Share':>6}  Feature"
+    for name, count in uses.most_common():
+        yield f"{count:>9,} {count / total:>6.1%}  {name}"
+
+
+def _spread(values: np.ndarray) -> str:
+    if len(values) == 0:
+        return "none"
+    if values.min() == values.max():
+        return f"{values[0]:,.9g}"
+    return f"{values.min():,.9g} to {values.max():,.9g}, mean {np.round(values.mean(), 1):,.9g}"

@@ -1,0 +1,1 @@
+"""Look inside a model: `operators` reads it, `shape` measures its trees, `drawing` draws one."""

@@ -1,0 +1,92 @@
+import re
+
+import lightgbm
+import numpy as np
+import pytest
+from onnx import helper
+from sklearn.ensemble import RandomForestRegressor
+
+from ort_treeop.conformance import builders
+from ort_treeop.conformance.builders import Split, leaf
+from ort_treeop.convert import convert
+from ort_treeop.diagnostics import TracedSession
+
+STUMP = Split(0, "LEQ", 0.5, true=leaf(1), false=leaf(2))
+
+
+def facts(summary):
+    return dict(re.findall(r"^(\w.*?)  +(\S.*)$", summary, re.MULTILINE))
+
+
+def feature_uses(summary):
+    lines = re.findall(r"^ +([\d,]+) +[\d.]+%  (.*)$", summary, re.MULTILINE)
+    return {name: int(count.replace(",", "")) for count, name in lines}
+
+
+def test_the_counts_are_the_trainers_and_the_plan_is_the_kernels(inspect):
+    rows = np.random.default_rng(0).normal(size=(60, 4))
+    forest = RandomForestRegressor(5, random_state=0).fit(rows, rows[:, 0] * rows[:, 2])
+    model = convert(forest)
+    summary = inspect(model)
+    found, (kernel,) = facts(summary), TracedSession(model).kernels()
+
+    depths = [tree.get_depth() for tree in forest]
+    assert found["Trees"] == "5"
+    assert found["Depth"] == f"{min(depths)} to {max(depths)}, mean {np.mean(depths):g}"
+    assert found["Leaves"] == str(sum(tree.get_n_leaves() for tree in forest))
+    used = np.concatenate([tree.tree_.feature for tree in forest])
+    assert feature_uses(summary) == {f"x[{i}]": np.count_nonzero(used == i) for i in range(4)}
+    assert f"Instruction set  {kernel.isa}" in summary
+    assert f"Trees by engine  sliced: {kernel.engines['sliced']}" in summary
+
+
+def test_a_trainers_file_is_shown_with_its_own_names(inspect, tmp_path):
+    rows = np.random.default_rng(0).integers(0, 6, size=(400, 2))
+    data = lightgbm.Dataset(
+        rows,
+        rows[:, 0] + rows[:, 1] % 2 * 3,
+        feature_name=["größe", "shop"],
+        categorical_feature=[1],
+    )
+    booster = lightgbm.train({"verbose": -1, "num_threads": 1}, data, 3)
+    booster.save_model(tmp_path / "model.txt")
+    expected = dict(zip(booster.feature_name(), booster.feature_importance(), strict=True))
+    assert feature_uses(inspect(tmp_path / "model.txt")) == expected
+
+
+@pytest.mark.parametrize("build", [builders.v5, builders.regressor])
+def test_a_lone_leaf_has_depth_zero(inspect, build):
+    found = facts(inspect(build([leaf(1), STUMP], order=reversed).model()))
+    assert (found["Depth"], found["Leaves"], found["Splits"]) == ("0 to 1, mean 0.5", "3", "1")
+
+
+def test_shared_nodes_are_not_unfolded(inspect):
+    pair = STUMP, Split(1, "LT", 0, leaf(3), leaf(4))
+    for level in range(99):
+        pair = Split(0, "LT", level, *pair), Split(1, "GT", level, *pair)
+    found = facts(inspect(builders.v5(pair[:1]).model()))
+    assert (found["Depth"], found["Leaves"], found["Splits"]) == ("100", "4", "199")
+
+
+def test_trees_behind_an_unknown_operator_are_still_shown(inspect):
+    ensemble = builders.v5([STUMP], np.float64)
+    model = ensemble.model()
+    model.graph.node[0].input[0] = "Z"
+    model.graph.node.insert(0, helper.make_node("Mine", ["X"], ["Z"], domain="example"))
+    model.opset_import.add(domain="example", version=1)
+    assert facts(inspect(model))["Input"] == "float64, computed by earlier nodes"
+
+
+def test_a_name_cannot_steer_the_terminal(inspect):
+    summary = inspect(builders.v5([STUMP]).model(), "--feature-names", "\x1b[2Jred")
+    assert feature_uses(summary) == {r"\x1b[2Jred": 1}
+
+
+def test_too_few_names_are_refused(inspect):
+    model = builders.v5([Split(2, "LT", 0, leaf(1), leaf(2))]).model()
+    assert "only 2 feature names" in inspect(model, "--feature-names", "a,b", status=2)
+
+
+def test_a_cycle_is_refused(inspect):
+    model = builders.v5([STUMP]).changed(nodes_trueleafs=[0]).model()
+    assert "cycle" in inspect(model, status=2)
