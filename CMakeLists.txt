@@ -20,11 +20,14 @@ add_library(
   native/forest/draft.cpp
   native/forest/legacy_reader.cpp
   native/forest/v5_reader.cpp
+  native/engine/conditions.cpp
   native/engine/elementary.cpp
   native/engine/evaluator.cpp
   native/engine/instruction_set.cpp
+  native/engine/lanes_plan.cpp
   native/engine/schedule.cpp
   native/engine/shapes.cpp
+  native/engine/sliced_layout.cpp
   native/engine/sliced_plan.cpp
   native/engine/walker.cpp
   native/engine/walker_layout.cpp
@@ -46,12 +49,13 @@ if(NOT MSVC)
   endif()
   if(processor MATCHES "^(x86_64|AMD64|amd64)$")
     # Listed from oldest to newest: of an inline function's copies, the linker keeps the first.
-    target_sources(treeop_engine PRIVATE native/engine/isa_avx2.cpp native/engine/isa_avx512.cpp)
-    set_source_files_properties(native/engine/isa_avx2.cpp PROPERTIES COMPILE_OPTIONS
-                                                                      "-mavx2;-mbmi;-mbmi2")
-    set_source_files_properties(
-      native/engine/isa_avx512.cpp
-      PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mbmi;-mbmi2")
+    set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
+    set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    set(avx512_vbmi ${avx512} -mavx512vbmi)
+    foreach(isa avx2 avx512 avx512_vbmi)
+      target_sources(treeop_engine PRIVATE native/engine/isa_${isa}.cpp)
+      set_source_files_properties(native/engine/isa_${isa}.cpp PROPERTIES COMPILE_OPTIONS "${${isa}}")
+    endforeach()
     target_compile_definitions(treeop_engine PRIVATE TREEOP_X86)
   elseif(processor MATCHES "^(aarch64|arm64)$")
     target_sources(treeop_engine PRIVATE native/engine/isa_neon.cpp)

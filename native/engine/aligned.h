@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <new>
 #include <vector>
 
@@ -29,6 +30,12 @@ struct CacheLineAllocator {
 
 template <class T>
 using AlignedVector = std::vector<T, CacheLineAllocator<T>>;
+
+// The limits keep every table below 2^32 entries.
+template <class Vector>
+uint32_t size_of(const Vector& vector) {
+  return static_cast<uint32_t>(vector.size());
+}
 
 template <class... Vectors>
 size_t bytes_in(const Vectors&... vectors) {

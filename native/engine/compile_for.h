@@ -2,14 +2,16 @@
 #pragma once
 
 #include "engine/instruction_set.h"
+#include "engine/lanes.h"
 #include "engine/scores.h"
 #include "engine/sliced_sum.h"
 
 namespace treeop {
 
-template <class Isa>
+template <class Isa, class Bytes>
 constexpr InstructionSet compile_for(const char* name, Slowness slowness) noexcept {
-  return {name, slowness, make_masks<Isa>, add_chunk<Isa>, write_scores<Isa>};
+  return {
+      name, slowness, make_masks<Isa>, add_by_slices<Isa>, add_by_lanes<Bytes>, write_scores<Isa>};
 }
 
 }  // namespace treeop

@@ -29,19 +29,26 @@ Evaluator::Evaluator(const Forest& forest, const Shapes& structure, std::vector<
       weights_(arrange_weights(forest, structure, shapes)),
       walker_(forest, structure, shapes) {
   const size_t rows_that_fit = std::max<size_t>(kMostSums / slots(), 1);
-  if (rows_that_fit < kWordRows) options.engine = EngineChoice::kWalker;
-  sliced_ = plan_slices(forest, structure, shapes, weights_, isa_.slowness, options.engine);
+  if (rows_that_fit < kWordRows) options.engine = Engine::kWalker;
+  const Conditions conditions(forest, structure, shapes);
+  const Blueprint blueprint{forest, shapes, conditions, weights_, isa_.slowness, options.engine};
+  lanes_ = plan_lanes(blueprint);
+  const size_t lane_shapes = lanes_.chunks == 0 ? 0 : weights_.shapes_of({0, lanes_.chunks}).last;
+  std::vector<double> lone_row_cycles(shapes.size(), lanes_.cycles_a_shape);
+  for (size_t shape = lane_shapes; shape < shapes.size(); ++shape) {
+    lone_row_cycles[shape] = costs::walking(shapes[shape]);
+  }
+  sliced_ = plan_slices(blueprint, lone_row_cycles);
 
   double walked_cycles = 0;
   for (const Stage& stage : sliced_.stages) {
-    if (stage.fewest_rows > kBlockRows) {
-      walked_cycles += stage.cycles_a_block;
-      continue;
-    }
     fewest_sliced_rows_ = std::min(fewest_sliced_rows_, stage.fewest_rows);
-    for (uint32_t shape = weights_.chunks[stage.chunks.first].shapes.first;
-         shape < weights_.chunks[stage.chunks.last - 1].shapes.last; ++shape) {
-      sliced_trees_ += shapes[shape].copies.size();
+    const Range own = weights_.shapes_of(stage.chunks);
+    for (uint32_t shape = own.first; shape < own.last; ++shape) {
+      Engine engine = shape < lane_shapes ? Engine::kLanes : Engine::kWalker;
+      if (stage.fewest_rows <= kBlockRows) engine = Engine::kSliced;
+      trees_on_.at(static_cast<size_t>(engine)) += shapes[shape].copies.size();
+      if (engine == Engine::kWalker) walked_cycles += lone_row_cycles[shape] * kBlockRows;
     }
   }
   if (2 * walked_cycles > estimated_cycles(kBlockRows) && walker_.bytes() > kCachedTableBytes) {
@@ -60,7 +67,7 @@ double Evaluator::estimated_cycles(size_t rows) const {
   const double per_output = scoring_.transform == Transform::kNone ? 1 : 5;
   double cycles = count * (per_output * static_cast<double>(slots()) + 4);
   for (const Stage& stage : sliced_.stages) {
-    cycles += rows < stage.fewest_rows ? count * stage.cycles_a_walked_row
+    cycles += rows < stage.fewest_rows ? count * stage.cycles_a_lone_row
                                        : std::max(count / kBlockRows, 0.5) * stage.cycles_a_block;
   }
   return cycles;
@@ -72,7 +79,7 @@ void Evaluator::add_up(Range segments, const Rows& rows, Sums sums, Workspace& w
   }
   const Range wanted{weights_.segments[segments.first].chunks.first,
                      weights_.segments[segments.last - 1].chunks.last};
-  if (rows.count < fewest_sliced_rows_) return walk(wanted, rows, sums);
+  if (rows.count < fewest_sliced_rows_) return add_row_by_row(wanted, rows, sums);
   for (const Stage& stage : sliced_.stages) {
     const Range chunks{std::max(wanted.first, stage.chunks.first),
                        std::min(wanted.last, stage.chunks.last)};
@@ -81,59 +88,63 @@ void Evaluator::add_up(Range segments, const Rows& rows, Sums sums, Workspace& w
     for (; row < rows.count && rows.count - row >= stage.fewest_rows; row += kBlockRows) {
       slice(stage, chunks, rows.slice(row, kBlockRows), sums.from_row(row), workspace);
     }
-    if (row < rows.count) walk(chunks, rows.slice(row, rows.count), sums.from_row(row));
+    if (row < rows.count) add_row_by_row(chunks, rows.slice(row, rows.count), sums.from_row(row));
   }
 }
 
 void Evaluator::slice(const Stage& stage, Range chunks, const Rows& rows, Sums sums,
                       Workspace& workspace) const {
-  note_use(kSliced);
+  note_use(Engine::kSliced);
   if (workspace.sliced.empty()) workspace.sliced.resize(1);
-  const size_t masks = sliced_.most_conditions + sliced_.most_members;
+  const size_t masks = sliced_.most_masks + sliced_.most_members;
   if (workspace.masks.size() < masks) workspace.masks = AlignedVector<Mask>(masks);
-  Mask* const conditions = workspace.masks.data();
+  Mask* const first_mask = workspace.masks.data();
   const SlicedBlock block{sliced_,    weights_,
                           rows,       workspace.sliced.front(),
-                          conditions, conditions + sliced_.most_conditions};
+                          first_mask, first_mask + sliced_.most_masks};
   if (workspace.masked_stage != &stage || workspace.masked_row != rows.first) {
     isa_.make_masks(block, stage);
     workspace.masked_stage = &stage;
     workspace.masked_row = rows.first;
   }
   for (uint32_t chunk = chunks.first; chunk < chunks.last; ++chunk) {
-    isa_.add_chunk(block, weights_.chunks[chunk], sums);
+    isa_.add_by_slices(block, chunk, sums);
   }
+}
+
+void Evaluator::add_row_by_row(Range chunks, const Rows& rows, Sums sums) const {
+  const uint32_t split = std::clamp(lanes_.chunks, chunks.first, chunks.last);
+  if (chunks.first < split) {
+    note_use(Engine::kLanes);
+    isa_.add_by_lanes(lanes_, weights_, {chunks.first, split}, rows, sums);
+  }
+  if (split < chunks.last) walk({split, chunks.last}, rows, sums);
 }
 
 // With many rows, one chunk at a time; with few, as many chunks as keep the walker busy.
 void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
-  note_use(kWalker);
+  note_use(Engine::kWalker);
   uint32_t codes[kMostWalks];
-  const Chunk* first = weights_.chunks.data() + chunks.first;
-  const Chunk* const end = weights_.chunks.data() + chunks.last;
-  while (first != end) {
-    const Chunk* last = first + 1;
-    while (last != end &&
-           (last->shapes.last - first->shapes.first) * rows.count <= kMostWalks / 2) {
-      ++last;
+  for (Range some{chunks.first, chunks.first + 1}; some.first < chunks.last;
+       some.first = some.last++) {
+    while (some.last < chunks.last &&
+           weights_.shapes_of({some.first, some.last + 1}).size() * rows.count <= kMostWalks / 2) {
+      ++some.last;
     }
-    const Range shapes{first->shapes.first, (last - 1)->shapes.last};
+    const Range shapes = weights_.shapes_of(some);
     const size_t step = std::min(kMostWalks / shapes.size(), kMostWalkedRows);
     for (size_t row = 0; row < rows.count; row += step) {
-      const Rows some = rows.slice(row, step);
-      walker_.find_leaves(shapes, some, codes);
-      for (const Chunk* chunk = first; chunk != last; ++chunk) {
-        add_leaves(weights_, *chunk, codes + (chunk->shapes.first - shapes.first) * some.count,
-                   some.count, some.count, sums.from_row(row));
-      }
+      const Rows batch = rows.slice(row, step);
+      walker_.find_leaves(shapes, batch, codes);
+      add_leaves(weights_, some, codes, batch.count, batch.count, sums.from_row(row));
     }
-    first = last;
   }
 }
 
 void Evaluator::note_use(Engine engine) const {
   // Reading first keeps the cache line shared among the threads.
-  if ((engines_used_.load(std::memory_order_relaxed) & engine) == 0) engines_used_ |= engine;
+  if ((engines_used_.load(std::memory_order_relaxed) & bit_of(engine)) == 0)
+    engines_used_ |= bit_of(engine);
 }
 
 }  // namespace treeop

@@ -1,6 +1,7 @@
 // A forest made ready to run, and the work on one block of rows. schedule.h shares that work out.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -11,7 +12,7 @@ namespace treeop {
 
 struct Options {
   const InstructionSet* isa;
-  EngineChoice engine = EngineChoice::kBest;
+  Engine engine = Engine::kBest;
 };
 
 // The most sums that are held at once (16 MB), unless one row has more.
@@ -30,8 +31,6 @@ struct Workspace {
 
 class Evaluator {
  public:
-  enum Engine : uint8_t { kSliced = 1, kWalker = 2 };
-
   Evaluator(const Forest& forest, Options options);
 
   // Fills the slots of some segments.
@@ -52,11 +51,14 @@ class Evaluator {
   [[nodiscard]] double estimated_cycles(size_t rows) const;
 
   [[nodiscard]] const char* isa_name() const { return isa_.name; }
-  [[nodiscard]] size_t sliced_trees() const { return sliced_trees_; }
-  [[nodiscard]] size_t table_bytes() const {
-    return weights_.bytes() + walker_.bytes() + sliced_.bytes();
+  // How many trees an engine takes in a large batch.
+  [[nodiscard]] size_t trees_on(Engine engine) const {
+    return trees_on_.at(static_cast<size_t>(engine));
   }
-  [[nodiscard]] bool has_used(Engine engine) const { return (engines_used_ & engine) != 0; }
+  [[nodiscard]] size_t table_bytes() const {
+    return weights_.bytes() + walker_.bytes() + lanes_.bytes() + sliced_.bytes();
+  }
+  [[nodiscard]] bool has_used(Engine engine) const { return (engines_used_ & bit_of(engine)) != 0; }
 
  private:
   Evaluator(const Forest& forest, const Shapes& structure, Options options);
@@ -65,18 +67,23 @@ class Evaluator {
 
   void slice(const Stage& stage, Range chunks, const Rows& rows, Sums sums,
              Workspace& workspace) const;
+  void add_row_by_row(Range chunks, const Rows& rows, Sums sums) const;
   void walk(Range chunks, const Rows& rows, Sums sums) const;
   void note_use(Engine engine) const;
+  static uint8_t bit_of(Engine engine) {
+    return static_cast<uint8_t>(1U << static_cast<unsigned>(engine));
+  }
 
   const InstructionSet& isa_;
   size_t columns_;
   Scoring scoring_;
   Weights weights_;
   Walker walker_;
+  LanesPlan lanes_;
   SlicedPlan sliced_;
   size_t block_rows_ = kBlockRows;
   size_t fewest_sliced_rows_ = SIZE_MAX;
-  size_t sliced_trees_ = 0;
+  std::array<size_t, 3> trees_on_{};
   mutable std::atomic<uint8_t> engines_used_{0};
 };
 

@@ -10,10 +10,18 @@ std::vector<const InstructionSet*> available_instruction_sets() {
   std::vector<const InstructionSet*> sets;
 #ifdef TREEOP_X86
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-                        __builtin_cpu_supports("bmi2");
+                        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
   if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    sets.push_back(&kAvx512);
+    static const InstructionSet avx512 = [] {
+      InstructionSet set = kAvx512;
+      if (__builtin_cpu_supports("avx512vbmi")) {
+        set.add_by_lanes = add_by_vbmi_lanes;
+        set.slowness.bytes = 1;
+      }
+      return set;
+    }();
+    sets.push_back(&avx512);
   }
   if (has_avx2) sets.push_back(&kAvx2);
 #endif

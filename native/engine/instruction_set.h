@@ -4,21 +4,27 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/lanes_plan.h"
 #include "engine/output.h"
 #include "engine/sliced.h"
 
 namespace treeop {
 
+using AddByLanes = void(const LanesPlan&, const Weights&, Range chunks, const Rows&, Sums);
+
 struct InstructionSet {
   const char* name;
   Slowness slowness;
   void (*make_masks)(const SlicedBlock&, const Stage&);
-  void (*add_chunk)(const SlicedBlock&, const Chunk&, Sums);
+  void (*add_by_slices)(const SlicedBlock&, uint32_t chunk, Sums);
+  AddByLanes* add_by_lanes;
   void (*write_scores)(const Scoring&, const Weights&, Sums, size_t first_row, size_t rows,
                        const Output&);
 };
 
 extern const InstructionSet kAvx512, kAvx2, kNeon, kPortable;
+// Byte lookups across a whole register came later than the rest of AVX-512, with VBMI.
+AddByLanes add_by_vbmi_lanes;
 
 // Those that this build and this processor share, best first.
 std::vector<const InstructionSet*> available_instruction_sets();

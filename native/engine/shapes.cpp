@@ -27,14 +27,14 @@ Shapes::Shapes(const Forest& forest) : forest_(forest) {
         static_cast<float>(right.leaves) / static_cast<float>(left.leaves + right.leaves);
     summaries_.push_back(
         {hash, std::min(left.leaves + right.leaves, kSaturated),
-         std::min(left.size + right.size, kSaturated),
+         std::min(left.size + right.size, kSaturated), 1 + std::max(left.depth, right.depth),
          1 + left.mean_depth + right_share * (right.mean_depth - left.mean_depth)});
   }
 }
 
 Shapes::Summary Shapes::summary(Link link) const {
   if (!link.is_leaf()) return summaries_[link.index()];
-  return {0, 1, 1 + static_cast<uint32_t>(forest_.leaves[link.index()].size()), 0};
+  return {0, 1, 1 + static_cast<uint32_t>(forest_.leaves[link.index()].size()), 0, 0};
 }
 
 bool Shapes::same_structure(Link a, Link b) const {
@@ -53,6 +53,18 @@ bool Shapes::same_structure(Link a, Link b) const {
   return true;
 }
 
+Shape Shapes::tree_shape(Link root, const Summary& tree) {
+  Shape shape{{root}, Form::kRagged, tree.leaves, tree.leaves, tree.mean_depth};
+  // A node of a complete tree costs less than half as much to slice, so some padding pays.
+  const size_t most_codes = std::min<size_t>(
+      tree.leaves * size_t{9} / 4, shape.has_byte_codes() ? kMostByteCodes : kMostSlicedCodes);
+  if (tree.depth < 32 && size_t{1} << tree.depth <= most_codes) {
+    shape.form = Form::kComplete;
+    shape.codes = 1U << tree.depth;
+  }
+  return shape;
+}
+
 std::vector<Shape> Shapes::group() const {
   // Enough for any forest without sharing; with it, memory stays linear in the file.
   size_t budget = 2 * (forest_.nodes.size() + forest_.roots.size() + forest_.leaves.items.size()) +
@@ -61,12 +73,13 @@ std::vector<Shape> Shapes::group() const {
   std::vector<std::pair<uint64_t, size_t>> by_hash;
   for (const Link root : forest_.roots) {
     const Summary tree = summary(root);
-    const bool unfolds = tree.size <= budget;
-    if (unfolds) {
-      budget -= tree.size;
-      by_hash.emplace_back(tree.hash, shapes.size());
+    if (tree.size > budget) {
+      shapes.push_back({{root}, Form::kShared, 0, 0, tree.mean_depth});
+      continue;
     }
-    shapes.push_back({{root}, unfolds ? tree.leaves : 0, tree.mean_depth});
+    budget -= tree.size;
+    by_hash.emplace_back(tree.hash, shapes.size());
+    shapes.push_back(tree_shape(root, tree));
   }
   std::sort(by_hash.begin(), by_hash.end());
   for (size_t first = 0, i = 1; i < by_hash.size(); ++i) {
@@ -85,24 +98,27 @@ std::vector<Shape> Shapes::group() const {
   return shapes;
 }
 
-Unfolded Shapes::unfold(Link root) const {
+Unfolded Shapes::unfold(const Shape& shape, size_t copy) const {
+  struct Subtree {
+    Link link;
+    uint32_t low, high;
+  };
   Unfolded tree;
-  tree.leaves.reserve(leaves_under(root));
-  tree.splits.reserve(leaves_under(root) - 1);
-  std::vector<Link> pending{root};
+  tree.leaves.reserve(shape.leaves);
+  tree.splits.reserve(shape.leaves - 1);
+  std::vector<Subtree> pending{{shape.copies[copy], 0, shape.codes}};
   while (!pending.empty()) {
-    const Link link = pending.back();
+    const auto [link, low, high] = pending.back();
     pending.pop_back();
     if (link.is_leaf()) {
-      tree.leaves.push_back(link.index());
+      tree.leaves.push_back({link.index(), low});
       continue;
     }
     const Node& node = forest_.nodes[link.index()];
-    const auto low = static_cast<uint32_t>(tree.leaves.size());
-    tree.splits.push_back(
-        {link.index(), low, low + leaves_under(node.left), low + leaves_under(link)});
-    pending.push_back(node.right);
-    pending.push_back(node.left);
+    const uint32_t split = middle(shape, node, low, high);
+    tree.splits.push_back({link.index(), low, split, high});
+    pending.push_back({node.right, split, high});
+    pending.push_back({node.left, low, split});
   }
   return tree;
 }

@@ -9,38 +9,41 @@
 
 namespace treeop {
 
-constexpr size_t kMostSlicedLeaves = 2048;
-constexpr size_t kMostByteLeaves = 256;
+constexpr size_t kMostSlicedCodes = 2048;
+constexpr size_t kMostByteCodes = 256;
+
+// Engines report a leaf by its code, and weights are stored by it. Codes ascend from left to right.
+enum class Form : uint8_t {
+  kShared,    // Unfolding its shared nodes would cost too much. A code is the forest's leaf index.
+  kRagged,    // A code is the leaf's position.
+  kComplete,  // Nearly complete. A code is the path from the root, padded with left turns.
+};
 
 struct Shape {
   std::vector<Link> copies;  // The roots.
-  // With shared nodes unfolded. 0 if that would cost too much: the shape then has one copy, and
-  // its leaf codes are the forest's leaf indices.
-  uint32_t leaves = 0;
+  Form form = Form::kShared;
+  uint32_t leaves = 0;  // With shared nodes unfolded. Like `codes`, 0 for kShared.
+  uint32_t codes = 0;
   float mean_depth = 0;
 
   [[nodiscard]] Link root() const { return copies.front(); }
-  [[nodiscard]] bool is_tree() const { return leaves != 0; }
-  [[nodiscard]] bool can_slice() const { return is_tree() && leaves <= kMostSlicedLeaves; }
-
-  // Engines report a leaf by its code, and weights are stored by it. The sliced engine yields
-  // the Gray code of the leaf's position, left to right, for less work than the position itself.
-  [[nodiscard]] uint32_t code(uint32_t position) const {
-    return can_slice() ? position ^ (position >> 1) : position;
-  }
-  [[nodiscard]] size_t codes() const {
-    return can_slice() ? size_t{1} << bits_for(leaves) : leaves;
-  }
+  [[nodiscard]] bool is_tree() const { return form != Form::kShared; }
+  [[nodiscard]] bool can_slice() const { return is_tree() && codes <= kMostSlicedCodes; }
+  [[nodiscard]] bool has_byte_codes() const { return is_tree() && codes <= kMostByteCodes; }
 };
 
-// A node of an unfolded tree. Its left side holds leaves [low, middle), its right [middle, high).
+// A node of an unfolded tree. Its left side holds codes [low, middle), its right [middle, high).
 struct Split {
   uint32_t node, low, middle, high;
 };
 
+struct CodedLeaf {
+  uint32_t leaf, code;
+};
+
 struct Unfolded {
-  std::vector<Split> splits;     // Parents first.
-  std::vector<uint32_t> leaves;  // Left to right.
+  std::vector<Split> splits;
+  std::vector<CodedLeaf> leaves;
 };
 
 class Shapes {
@@ -49,18 +52,23 @@ class Shapes {
 
   [[nodiscard]] std::vector<Shape> group() const;
 
-  // These two need a root of a shape that is a tree.
-  [[nodiscard]] Unfolded unfold(Link root) const;
-  [[nodiscard]] uint32_t leaves_under(Link link) const { return summary(link).leaves; }
+  // These two need a shape that is a tree.
+  [[nodiscard]] Unfolded unfold(const Shape& shape, size_t copy = 0) const;
+  [[nodiscard]] uint32_t middle(const Shape& shape, const Node& node, uint32_t low,
+                                uint32_t high) const {
+    return shape.form == Form::kComplete ? (low + high) / 2 : low + summary(node.left).leaves;
+  }
 
  private:
   struct Summary {
     uint64_t hash;
     uint32_t leaves;  // Saturates, as `size` does.
     uint32_t size;    // Leaves and votes.
+    uint32_t depth;
     float mean_depth;
   };
 
+  [[nodiscard]] static Shape tree_shape(Link root, const Summary& tree);
   [[nodiscard]] Summary summary(Link link) const;
   [[nodiscard]] bool same_structure(Link a, Link b) const;
 

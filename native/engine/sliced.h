@@ -2,11 +2,12 @@
 // tree is walked.
 //
 //   1. sliced_masks.h makes the mask "goes right" of each distinct condition, once a block.
-//   2. sliced_leaves.h turns a tree's masks into each row's leaf code, one instruction a node.
+//   2. sliced_leaves.h turns a tree's masks into each row's leaf code, an instruction or two a
+//   node.
 //   3. sliced_sum.h looks the codes up in registers, and adds the weights.
 //
-// Its cost follows a tree's node count, not its depth, and is nearly the same for 1 row as for
-// 512. So it loses to the walker on a few rows, and on trees past 2,048 leaves.
+// Its cost follows a tree's node count, not its depth, and much of it is the same for 1 row as for
+// 512. So it loses on a few rows, and to the walker on trees past 2,048 leaves.
 #pragma once
 
 #include <cstdint>
@@ -16,19 +17,18 @@
 
 namespace treeop {
 
-// A column's rank is split in two halves, each with a mask for every value that it can take.
-constexpr size_t kMostHalfRanks = (size_t{1} << (kMostLevels / 2)) + 1;
-
 // Working memory for one thread.
 struct alignas(kCacheLine) SlicedScratch {
+  // The padding keeps the columns out of each other's cache sets.
+  static constexpr size_t kColumnStride = kBlockRows + 16;
   union {
-    float floats[kCacheLine / sizeof(float)][kBlockRows];
-    double doubles[kCacheLine / sizeof(double)][kBlockRows];
+    float floats[kCacheLine / sizeof(float)][kColumnStride];
+    double doubles[kCacheLine / sizeof(double)][kColumnStride];
   } columns;
   Mask planes[kMostLevels];
-  Mask low_ranks[kMostHalfRanks];
-  Mask high_ranks[2][kMostHalfRanks];  // Without and with the NaNs.
-  Mask at_least[kMostSlicedLeaves + 8];
+  Mask nans;
+  Mask groups[kMostSlicedCodes / kLeafGroup + kLeafGroup];
+  Mask alive[kMostSlicedCodes];
   uint8_t byte_codes[kChunkShapes][kBlockRows];
   uint32_t codes[kChunkShapes][kBlockRows];
 };
@@ -38,8 +38,31 @@ struct SlicedBlock {
   const Weights& weights;
   Rows rows;  // At most kBlockRows.
   SlicedScratch& scratch;
-  Mask* conditions;
+  Mask* masks;
   Mask* members;
+};
+
+// The same register-wide piece of each mask in an array.
+template <class Isa>
+class Slice {
+ public:
+  using Bits = typename Isa::Bits;
+  Slice(Mask* masks, size_t word) : words_(masks->words + word) {}
+
+  Bits operator[](size_t mask) const { return Isa::load(words_ + mask * kMaskWords); }
+  void set(size_t mask, Bits bits) const { Isa::store(words_ + mask * kMaskWords, bits); }
+
+  // Calls `use` with the first word of each slice that holds some of the block's rows.
+  template <class Use>
+  static void each(const SlicedBlock& block, Use use) {
+    for (size_t word = 0; word * kWordRows < block.rows.count;
+         word += sizeof(Bits) / sizeof(uint64_t)) {
+      use(word);
+    }
+  }
+
+ private:
+  uint64_t* words_;
 };
 
 }  // namespace treeop

@@ -1,62 +1,163 @@
-// Step 2 of the sliced engine: from a tree's condition masks to each row's leaf code.
-//
-// Number the leaves from the left, and let at_least[i] be the rows whose leaf is i or later.
-// A node over leaves [low, high), whose right side starts at `middle`, gives
-//
-//     at_least[middle] = at_least[high] | (at_least[low] & goes_right)
-//
-// since a row is at or past `middle` if it is past the node, or inside it and goes right. Bit j
-// of a Gray code flips at each i with exactly j trailing zeros, so it is the XOR of those
-// at_least[i]. With 4 leaves, bit 0 is at_least[1] ^ at_least[3] and bit 1 is at_least[2], and
-// the leaves get the codes 00, 01, 11, 10.
+// Step 2 of the sliced engine: from a tree's masks to the bit planes of each row's leaf code.
+// Moving masks costs more than combining them, so each layout keeps all it can in registers.
 #pragma once
+
+#include <algorithm>
 
 #include "engine/sliced.h"
 #include "simd/hints.h"
 
 namespace treeop {
 
-// Fills `scratch.planes`, least significant first.
+// In a complete tree a code is the turns taken. Each turn is the mask of the node that the
+// earlier turns lead to: turn 1 is `turn 0 ? right child's mask : left child's mask`, and so on.
 template <class Isa>
-TREEOP_INLINE void find_code_planes(const SlicedBlock& block, SlicedShape shape, unsigned bits) {
-  using Bits = typename Isa::Bits;
-  Mask* const at_least = block.scratch.at_least;
-  Mask* const planes = block.scratch.planes;
-  const Mask* const conditions = block.conditions;
-  const auto at = [at_least](size_t words) -> Mask& {
-    return *reinterpret_cast<Mask*>(reinterpret_cast<uint64_t*>(at_least) + words);
-  };
-  Isa::store(at_least[0], Isa::ones());
-  for (size_t i = 0; i < 8; ++i) Isa::store(at_least[shape.leaves + i], Isa::zeros());
-  const Step* const steps = block.plan.steps.data() + shape.first_step;
-  TREEOP_UNROLL(4)
-  for (size_t i = 0; i + 1 < shape.leaves; ++i) {
-    const Step step = steps[i];
-    Isa::store(at(step.middle), Isa::or_and(Isa::load(at(step.high)), Isa::load(at(step.low)),
-                                            Isa::load(conditions[step.condition])));
+class CompleteTree {
+ public:
+  static TREEOP_APART void find(Slice<Isa> masks, const uint16_t* steps, unsigned depth,
+                                Slice<Isa> planes) {
+    const CompleteTree tree{masks, planes};
+    with_constant<kUnrolled>(depth, [&](auto unrolled) TREEOP_INLINE_LAMBDA {
+      constexpr unsigned kLevels = decltype(unrolled)::value;
+      if (kLevels < kUnrolled || depth == kUnrolled) {
+        tree.template top_levels<kLevels>(steps, Stride<1>(), 0);
+      } else {
+        tree.template top_levels<kLevels>(steps, size_t{1} << (depth - kLevels), depth - kLevels);
+      }
+    });
+    for (unsigned level = kUnrolled; level < depth; ++level) {
+      const unsigned bit = depth - 1 - level;
+      planes.set(bit, tree.deep_level(steps, bit, level));
+    }
   }
 
-  Bits bit0 = Isa::zeros();
-  Bits bit1 = Isa::zeros();
-  Bits bit2 = Isa::zeros();
-  for (unsigned bit = 3; bit < bits; ++bit) Isa::store(planes[bit], Isa::zeros());
-  for (size_t first = 0; first < shape.leaves; first += 8) {
-    const auto leaf = [&](size_t offset) { return Isa::load(at_least[first + offset]); };
-    bit0 = Isa::xor3(Isa::xor3(bit0, leaf(1), leaf(3)), leaf(5), leaf(7));
-    bit1 = Isa::xor3(bit1, leaf(2), leaf(6));
-    bit2 = Isa::xor3(bit2, leaf(4), Isa::zeros());
-    Mask& plane = planes[trailing_zeros(first + 8)];
-    Isa::store(plane, Isa::xor3(Isa::load(plane), leaf(8), Isa::zeros()));
+  Slice<Isa> masks, planes;
+
+ private:
+  using Bits = typename Isa::Bits;
+  template <size_t kSize>
+  using Stride = std::integral_constant<size_t, kSize>;
+  static constexpr unsigned kUnrolled = 6;
+
+  // Picks among 2^kTurns nodes of one level: at `half`, 3 * `half`, 5 * `half`...
+  template <unsigned kTurns>
+  TREEOP_INLINE Bits pick(const uint16_t* steps, size_t half, const Bits* turns) const {
+    if constexpr (kTurns == 0) {
+      return masks[steps[half]];
+    } else {
+      const Bits left = pick<kTurns - 1>(steps, half, turns + 1);
+      const Bits right = pick<kTurns - 1>(steps + (half << kTurns), half, turns + 1);
+      return Isa::select(turns[0], right, left);
+    }
   }
-  Isa::store(planes[0], bit0);
-  Isa::store(planes[1], bit1);
-  Isa::store(planes[2], bit2);
+
+  template <unsigned kLevels, class Size>
+  TREEOP_INLINE void top_levels(const uint16_t* steps, Size stride, unsigned lowest_bit) const {
+    Bits turns[kLevels + 1];
+    for_each_constant<kLevels>([&](auto constant) TREEOP_INLINE_LAMBDA {
+      constexpr unsigned kLevel = decltype(constant)::value;
+      turns[kLevel] = pick<kLevel>(steps, stride << (kLevels - 1 - kLevel), turns);
+      planes.set(lowest_bit + kLevels - 1 - kLevel, turns[kLevel]);
+    });
+  }
+
+  // Bit `bit` of the code, from the `above` bits over it.
+  Bits deep_level(const uint16_t* steps, unsigned bit, unsigned above) const {
+    if (above > kUnrolled) {
+      const Bits left = deep_level(steps, bit, above - 1);
+      const Bits right = deep_level(steps + (size_t{1} << (bit + above)), bit, above - 1);
+      return Isa::select(planes[bit + above], right, left);
+    }
+    Bits turns[kUnrolled];
+    for (unsigned i = 0; i < kUnrolled; ++i) turns[i] = planes[bit + kUnrolled - i];
+    return pick<kUnrolled>(steps, size_t{1} << bit, turns);
+  }
+};
+
+// In any tree, call a leaf alive if the row passes every right turn on the way to it. The row's
+// own leaf is alive, and any later one is not: where their paths part, the row went left. So the
+// code is that of the last leaf alive. Leaf `middle` is first on some node's right side, and
+//
+//     alive[middle] = alive[the first leaf under that node] & the node's mask
+template <class Isa>
+class RaggedTree {
+ public:
+  static TREEOP_APART void find(Slice<Isa> masks, const uint16_t* steps, size_t leaves,
+                                Slice<Isa> alive, Slice<Isa> groups, Slice<Isa> planes) {
+    alive.set(0, Isa::ones());
+    size_t count = encode(leaves, groups, planes, 0, [&](size_t leaf) TREEOP_INLINE_LAMBDA {
+      uint32_t step = 0;
+      std::memcpy(&step, steps + 2 * leaf, sizeof step);
+      const Bits rows = Isa::both(alive[step >> 16], masks[step & 0xffff]);
+      // Leaf 0 is what is left when no other is alive, so its padding step does no harm.
+      if (leaf != 0) alive.set(leaf, rows);
+      return rows;
+    });
+    for (unsigned bit = 3; count > 1; bit += 3) {
+      count = encode(count, groups, planes, bit, [&, count](size_t group) TREEOP_INLINE_LAMBDA {
+        return group < count ? groups[group] : Isa::zeros();
+      });
+    }
+  }
+
+ private:
+  using Bits = typename Isa::Bits;
+
+  // Writes three planes: the place, within its group of 8, of the last item that has the row.
+  // Each group's union is an item of the next round. Returns the number of groups.
+  template <class Item>
+  static TREEOP_INLINE size_t encode(size_t items, Slice<Isa> groups, Slice<Isa> planes,
+                                     unsigned first_bit, Item item) {
+    Bits ones = Isa::zeros();
+    Bits twos = Isa::zeros();
+    Bits fours = Isa::zeros();
+    size_t group = 0;
+    for (size_t first = 0; first < items; first += kLeafGroup) {
+      const auto pair = [&](size_t offset, Bits& is_odd) TREEOP_INLINE_LAMBDA {
+        const Bits even = item(first + offset);
+        const Bits odd = item(first + offset + 1);
+        is_odd = Isa::or_and_not(odd, is_odd, even);
+        return Isa::either(even, odd);
+      };
+      const Bits in01 = pair(0, ones);
+      const Bits in23 = pair(2, ones);
+      const Bits in45 = pair(4, ones);
+      const Bits in67 = pair(6, ones);
+      twos = Isa::or_and_not(in67, Isa::or_and_not(in23, twos, in01), in45);
+      const Bits low = Isa::either(in01, in23);
+      const Bits high = Isa::either(in45, in67);
+      fours = Isa::or_and_not(high, fours, low);
+      groups.set(group++, Isa::either(low, high));
+    }
+    planes.set(first_bit, ones);
+    planes.set(first_bit + 1, twos);
+    planes.set(first_bit + 2, fours);
+    return group;
+  }
+};
+
+// Fills `scratch.planes`, least significant first.
+template <class Isa>
+TREEOP_INLINE void find_code_planes(const SlicedBlock& block, SlicedShape shape) {
+  SlicedScratch& scratch = block.scratch;
+  const uint16_t* const steps = block.plan.steps.data() + shape.first_step;
+  Slice<Isa>::each(block, [&](size_t word) {
+    const Slice<Isa> masks(block.masks, word);
+    const Slice<Isa> planes(scratch.planes, word);
+    if (shape.layout == SlicedShape::kComplete) {
+      CompleteTree<Isa>::find(masks, steps, shape.bits, planes);
+    } else if (shape.layout == SlicedShape::kRagged) {
+      RaggedTree<Isa>::find(masks, steps, shape.codes, {scratch.alive, word},
+                            {scratch.groups, word}, planes);
+    } else {
+      for (size_t bit = 0; bit < shape.bits; ++bit) planes.set(bit, masks[steps[bit]]);
+    }
+  });
 }
 
 // Turns up to 8 bit planes into one byte a row.
 template <class Isa>
-TREEOP_INLINE void planes_to_bytes(const Mask* planes, unsigned bits, size_t words,
-                                   uint8_t* bytes) {
+TREEOP_APART void planes_to_bytes(const Mask* planes, unsigned bits, size_t words, uint8_t* bytes) {
   with_constant<8>(bits, [&](auto count) {
     for (size_t word = 0; word < words; ++word) {
       Isa::template spread<decltype(count)::value>(planes, word, bytes + word * kWordRows);
@@ -64,20 +165,19 @@ TREEOP_INLINE void planes_to_bytes(const Mask* planes, unsigned bits, size_t wor
   });
 }
 
-// Fills `scratch.byte_codes` if `as_bytes`, and else `scratch.codes`.
+// Fills `scratch.byte_codes` or `scratch.codes`, as the chunk has it.
 template <class Isa>
-void find_leaves(const SlicedBlock& block, const Chunk& chunk, bool as_bytes) {
+void find_leaves(const SlicedBlock& block, const Chunk& chunk) {
   SlicedScratch& scratch = block.scratch;
   const size_t words = ceil_div(block.rows.count, kWordRows);
   for (size_t index = 0; index < chunk.shapes.size(); ++index) {
     const SlicedShape shape = block.plan.shapes[chunk.shapes.first + index];
-    const unsigned bits = shape.leaves == 1 ? 0 : top_bit(shape.leaves - 1) + 1;
-    find_code_planes<Isa>(block, shape, bits);
-    uint8_t* const low = scratch.byte_codes[as_bytes ? index : 0];
-    planes_to_bytes<Isa>(scratch.planes, bits, words, low);
-    if (as_bytes) continue;
+    find_code_planes<Isa>(block, shape);
+    uint8_t* const low = scratch.byte_codes[chunk.has_byte_codes ? index : 0];
+    planes_to_bytes<Isa>(scratch.planes, shape.bits, words, low);
+    if (chunk.has_byte_codes) continue;
     uint8_t* const high = scratch.byte_codes[1];
-    planes_to_bytes<Isa>(scratch.planes + 8, bits > 8 ? bits - 8 : 0, words, high);
+    planes_to_bytes<Isa>(scratch.planes + 8, shape.bits - 8U, words, high);
     for (size_t row = 0; row < words * kWordRows; ++row) {
       scratch.codes[index][row] = low[row] | (uint32_t{high[row]} << 8);
     }

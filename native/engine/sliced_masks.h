@@ -1,9 +1,13 @@
 // Step 1 of the sliced engine: the mask of every condition, for one block of rows.
 //
 // A vector binary search ranks each value among its column's thresholds. Each level's comparison
-// is one bit of the rank, so its results are stored as they come, as a bit plane. With the rank
-// split into a high and a low half, "rank >= (h, l)" is `high >= h + 1 | (high >= h & low >= l)`:
-// one instruction for 512 rows, however many thresholds the column has.
+// is one bit of the rank, so its results are stored as they come, as a bit plane. Given the rows
+// of rank at least `low` and at least `high`, and the plane that tells the halves of that span
+// apart, the rows of rank at least `middle` are
+//
+//     at_least[high] | (at_least[low] & plane)
+//
+// That is one instruction a threshold for 512 rows, however many thresholds the column has.
 #pragma once
 
 #include <algorithm>
@@ -17,15 +21,13 @@ namespace treeop {
 template <class Isa, class Value>
 class MaskMaker {
  public:
-  using Bits = typename Isa::Bits;
-  using Lanes = typename Isa::template Lanes<Value>;
-  static constexpr size_t kWindow = kCacheLine / sizeof(Value);
-
   explicit MaskMaker(const SlicedBlock& block)
-      : block_(block), plan_(block.plan), scratch_(block.scratch), next_(block.conditions) {}
+      : block_(block), plan_(block.plan), scratch_(block.scratch) {}
 
   template <class In>
   void run(const Stage& stage, const In* values) {
+    block_.masks[kEmptyMask] = {};
+    size_t next_mask = kEmptyMask + 1;
     const SlicedColumn* column = plan_.columns.data() + stage.columns.first;
     const SlicedColumn* const end = plan_.columns.data() + stage.columns.last;
     while (column != end) {
@@ -34,14 +36,46 @@ class MaskMaker {
       const SlicedColumn* last = column;
       while (last != end && last->feature < first + kWindow) ++last;
       read_window(values, column, last);
+      Lookahead lookahead = look_ahead(values, last, end, static_cast<size_t>(last - column));
       for (; column != last; ++column) {
-        const Bits is_nan = rank(*column, window(column->feature - first));
-        make_masks(*column, is_nan);
+        rank(*column, window(column->feature - first), lookahead);
+        Slice<Isa>::each(block_, [&](size_t word) { make_masks(*column, next_mask, word); });
+        next_mask += column->thresholds + column->nan_copies.size() + column->sets.size();
       }
     }
   }
 
  private:
+  using Bits = typename Isa::Bits;
+  using Lanes = typename Isa::template Lanes<Value>;
+  static constexpr size_t kWindow = kCacheLine / sizeof(Value);
+  // Searches are chains of dependent steps, so several run side by side.
+  static constexpr size_t kSearches = Isa::kHeldRows / Lanes::kWidth;
+
+  // The processor cannot foresee a pass down a column, so the next window is fetched meanwhile.
+  struct Lookahead {
+    const char* next;
+    size_t stride;
+    size_t rows_left;
+    size_t rows_a_time;
+
+    void advance() {
+      for (size_t i = std::min(rows_a_time, rows_left); i > 0; --i, --rows_left, next += stride) {
+        prefetch_for_later(next);
+      }
+    }
+  };
+
+  template <class In>
+  Lookahead look_ahead(const In* values, const SlicedColumn* next, const SlicedColumn* end,
+                       size_t columns) const {
+    const Rows& rows = block_.rows;
+    if (next == end) return {nullptr, 0, 0, 0};
+    const size_t last_feature = std::min(next->feature + kWindow, rows.columns) - 1;
+    return {reinterpret_cast<const char*>(values + last_feature), rows.columns * sizeof(In),
+            rows.count - 1, ceil_div(Isa::kHeldRows, columns)};
+  }
+
   [[nodiscard]] Value* window(size_t column) const {
     if constexpr (std::is_same_v<Value, float>) {
       return scratch_.columns.floats[column];
@@ -56,15 +90,14 @@ class MaskMaker {
     const size_t rows = block_.rows.count;
     size_t row = 0;
     if constexpr (std::is_same_v<In, Value>) {
-      constexpr size_t kTile = Lanes::kTile;
-      const size_t width = round_up((last - 1)->feature - first->feature + 1, kTile);
+      const size_t width = round_up((last - 1)->feature - first->feature + 1, Lanes::kTileColumns);
       // A tile may run on into the next rows, but not past the block's end.
       const size_t overrun = ceil_div(first->feature + width, stride) - 1;
       if (static_cast<size_t>(last - first) * 4 > width) {
         for (; row + Lanes::kTileRows + overrun <= rows; row += Lanes::kTileRows) {
-          for (size_t column = 0; column < width; column += kTile) {
+          for (size_t column = 0; column < width; column += Lanes::kTileColumns) {
             Lanes::transpose(values + row * stride + first->feature + column, stride,
-                             window(column) + row, kBlockRows);
+                             window(column) + row, SlicedScratch::kColumnStride);
           }
         }
       }
@@ -76,94 +109,133 @@ class MaskMaker {
     }
   }
 
-  // Fills `planes`, most significant first, and returns the NaNs. A NaN has rank 0.
-  Bits rank(const SlicedColumn& column, const Value* values) const {
-    const Value* thresholds = nullptr;
-    if constexpr (std::is_same_v<Value, float>) {
-      thresholds = plan_.float_thresholds.data() + column.thresholds;
-    } else {
-      thresholds = plan_.double_thresholds.data() + column.thresholds;
+  struct Searches {
+    typename Lanes::Vector x[kSearches];
+    typename Lanes::Index turns[kSearches];
+    size_t first_piece;
+  };
+
+  template <unsigned kBits>
+  TREEOP_INLINE void search_level(const Value* tree, unsigned level, Searches& searches) const {
+    const typename Lanes::template Table<kBits> thresholds(tree + (size_t{1} << level));
+    TREEOP_UNROLL(8)
+    for (size_t i = 0; i < kSearches; ++i) {
+      searches.turns[i] = Lanes::descend(searches.turns[i], 1U << level, searches.x[i],
+                                         thresholds(searches.turns[i]), scratch_.planes[level],
+                                         searches.first_piece + i);
     }
-    constexpr size_t kWidth = Lanes::kWidth;
-    const size_t vectors = ceil_div(block_.rows.count, kWidth);
-    typename Lanes::Index paths[kBlockRows / kWidth];
-    Mask is_nan{};
-    for (size_t i = 0; i < vectors; ++i) {
-      paths[i] = Lanes::no_path();
-      Lanes::store_is_nan(Lanes::load(values + i * kWidth), is_nan, i);
-    }
-    for (unsigned level = 0; level < column.levels; ++level) {
-      const Value* const table = thresholds + (size_t{1} << level);
-      Mask& plane = scratch_.planes[level];
-      with_constant<Lanes::kMemoryBits>(level, [&](auto bits) {
-        const typename Lanes::template Table<decltype(bits)::value> lookup(table);
-        for (size_t i = 0; i < vectors; ++i) {
-          paths[i] = Lanes::descend(paths[i], Lanes::load(values + i * kWidth), lookup(paths[i]),
-                                    plane, i);
-        }
-      });
-    }
-    return Isa::load(is_nan);
   }
 
-  // at_least[v] becomes the rows whose number, spelled by `planes`, is at least v.
-  static void count_up(const Mask* planes, unsigned bits, Mask* at_least) {
-    const size_t size = size_t{1} << bits;
-    Isa::store(at_least[0], Isa::ones());
-    Isa::store(at_least[size], Isa::zeros());
-    for (size_t span = size; span > 1; span /= 2) {
-      const Bits plane = Isa::load(*planes++);
-      for (size_t low = 0; low < size; low += span) {
-        Isa::store(at_least[low + span / 2],
-                   Isa::or_and(Isa::load(at_least[low + span]), Isa::load(at_least[low]), plane));
+  template <unsigned kLevel = 0>
+  TREEOP_INLINE void search(const Value* tree, unsigned levels, Searches& searches) const {
+    if constexpr (kLevel == Lanes::kMemoryBits) {
+      for (unsigned level = kLevel; level < levels; ++level)
+        search_level<kLevel>(tree, level, searches);
+    } else if (kLevel < levels) {
+      search_level<kLevel>(tree, kLevel, searches);
+      search<kLevel + 1>(tree, levels, searches);
+    }
+  }
+
+  // Fills `planes`, most significant first, and `nans`. A NaN has rank 0.
+  TREEOP_APART void rank(const SlicedColumn& column, const Value* values,
+                         Lookahead& lookahead) const {
+    const Value* const tree =
+        std::get<AlignedVector<Value>>(plan_.search_trees).data() + column.search_tree;
+    const unsigned levels = column.levels;
+    const size_t rows = block_.rows.count;
+    for (size_t row = 0; row < rows; row += Isa::kHeldRows) {
+      lookahead.advance();
+      Searches searches;
+      searches.first_piece = row / Lanes::kWidth;
+      TREEOP_UNROLL(8)
+      for (size_t i = 0; i < kSearches; ++i) {
+        searches.x[i] = Lanes::load(values + row + i * Lanes::kWidth);
+        searches.turns[i] = Lanes::no_turns();
+        Lanes::store_is_nan(searches.x[i], scratch_.nans, searches.first_piece + i);
+      }
+      search(tree, levels, searches);
+    }
+  }
+
+  // Fills at_least[0] to at_least[thresholds + 1], and some entries beyond.
+  TREEOP_INLINE void count_up(const SlicedColumn& column, Slice<Isa> at_least, size_t word) const {
+    const Slice<Isa> planes(scratch_.planes, word);
+    const size_t thresholds = column.thresholds;
+    const unsigned levels = std::max(column.levels, 3U);
+    const unsigned missing = levels - column.levels;
+    at_least.set(0, Isa::ones());
+    at_least.set(size_t{1} << levels, Isa::zeros());
+    for (unsigned level = 0; level + 3 < levels; ++level) {
+      const Bits plane = planes[level];
+      const size_t span = size_t{1} << (levels - level);
+      for (size_t low = 0; low <= thresholds; low += span) {
+        at_least.set(low + span / 2, Isa::or_and(at_least[low + span], at_least[low], plane));
       }
     }
+    // The last three levels are seven eighths of the work, and are done in registers.
+    const auto from_last = [&](unsigned back) {
+      return back + missing < levels ? planes[column.levels - 1 - back] : Isa::zeros();
+    };
+    const Bits ones = from_last(0);
+    const Bits twos = from_last(1);
+    const Bits fours = from_last(2);
+    Bits at0 = Isa::ones();
+    for (size_t low = 0; low <= thresholds; low += 8) {
+      const Bits at8 = at_least[low + 8];
+      const Bits at4 = Isa::or_and(at8, at0, fours);
+      const Bits at2 = Isa::or_and(at4, at0, twos);
+      const Bits at6 = Isa::or_and(at8, at4, twos);
+      at_least.set(low + 1, Isa::or_and(at2, at0, ones));
+      at_least.set(low + 2, at2);
+      at_least.set(low + 3, Isa::or_and(at4, at2, ones));
+      at_least.set(low + 4, at4);
+      at_least.set(low + 5, Isa::or_and(at6, at4, ones));
+      at_least.set(low + 6, at6);
+      at_least.set(low + 7, Isa::or_and(at8, at6, ones));
+      at0 = at8;
+    }
   }
 
-  void make_masks(const SlicedColumn& column, Bits is_nan) {
-    const unsigned low_bits = column.levels / 2;
-    const unsigned high_bits = column.levels - low_bits;
-    const Mask* const low = scratch_.low_ranks;
-    auto* const high = scratch_.high_ranks;
-    count_up(scratch_.planes, high_bits, high[0]);
-    count_up(scratch_.planes + high_bits, low_bits, scratch_.low_ranks);
-    for (size_t h = 1; h <= size_t{1} << high_bits; ++h) {
-      Isa::store(high[1][h], Isa::or_and(Isa::load(high[0][h]), is_nan, is_nan));
+  TREEOP_APART void make_masks(const SlicedColumn& column, size_t first_mask, size_t word) const {
+    const Slice<Isa> masks(block_.masks, word);
+    const Slice<Isa> members(block_.members, word);
+    const Bits nans = Isa::load(scratch_.nans.words + word);
+    const uint16_t* const ranks = plan_.ranks.data();
+    // Rank 0 needs no mask of its own, so it borrows the place of the one before.
+    const Slice<Isa> at_least(block_.masks + first_mask - 1, word);
+    const Bits borrowed = at_least[0];
+    count_up(column, at_least, word);
+    for (size_t member = 0, count = column.members.size(); member < count; ++member) {
+      const size_t rank = ranks[column.members.first + member];
+      members.set(member, Isa::and_not(at_least[rank], Isa::either(at_least[rank + 1], nans)));
     }
-    const size_t low_mask = (size_t{1} << low_bits) - 1;
-    const auto at_least = [&](size_t rank, size_t with_nan, size_t low_offset) {
-      const size_t h = rank >> low_bits;
-      return Isa::or_and(Isa::load(high[with_nan][h + 1]), Isa::load(high[0][h]),
-                         Isa::load(low[(rank & low_mask) + low_offset]));
-    };
+    at_least.set(0, borrowed);
 
-    Mask* out = next_;
-    const Cut* const last_cut = plan_.cuts.data() + column.cuts.last;
-    for (const Cut* cut = plan_.cuts.data() + column.cuts.first; cut != last_cut; ++cut) {
-      Isa::store(*out++, at_least(cut->rank, cut->with_nan, 0));
+    const NanCopy* const copies = plan_.nan_copies.data();
+    for (size_t i = column.nan_copies.first, last = column.nan_copies.last; i < last; ++i) {
+      masks.set(copies[i].to, Isa::either(masks[copies[i].from], nans));
     }
-    Mask* const members = block_.members;
-    for (size_t member = 0; member < column.member_ranks.size(); ++member) {
-      const size_t rank = plan_.member_ranks[column.member_ranks.first + member];
-      Isa::store(members[member], Isa::and_not(at_least(rank, 0, 0), at_least(rank, 1, 1)));
+    if (Isa::any(nans)) {
+      for (size_t i = column.nan_patches.first, last = column.nan_patches.last; i < last; ++i) {
+        at_least.set(ranks[i], Isa::either(at_least[ranks[i]], nans));
+      }
     }
+    size_t next = first_mask + column.thresholds + column.nan_copies.size();
+    const uint16_t* const set_members = plan_.set_members.data();
     for (uint32_t index = column.sets.first; index < column.sets.last; ++index) {
       const SetUnion set = plan_.sets[index];
-      const uint16_t* const set_members = plan_.set_members.data();
-      Bits rows = set.with_nan ? is_nan : Isa::zeros();
+      Bits rows = set.with_nan ? nans : Isa::zeros();
       for (uint32_t i = set.members.first; i < set.members.last; ++i) {
-        const Bits member = Isa::load(members[set_members[i]]);
-        rows = Isa::or_and(rows, member, member);
+        rows = Isa::either(rows, members[set_members[i]]);
       }
-      Isa::store(*out++, rows);
+      masks.set(next++, rows);
     }
-    next_ = out;
   }
 
   const SlicedBlock& block_;
   const SlicedPlan& plan_;
   SlicedScratch& scratch_;
-  Mask* next_;
 };
 
 template <class Isa>

@@ -2,86 +2,103 @@
 #pragma once
 
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "engine/aligned.h"
-#include "engine/shapes.h"
+#include "engine/conditions.h"
+#include "engine/costs.h"
 #include "engine/weights.h"
 #include "simd/mask.h"
 
 namespace treeop {
 
-// A column's distinct thresholds form a search tree of at most this many levels.
+// Masks are numbered in 16 bits, so a column's search tree has at most this many levels.
 constexpr unsigned kMostLevels = 16;
+// The first mask of every stage is empty, and pads the trees.
+constexpr uint16_t kEmptyMask = 0;
+// Ragged trees are read this many leaves at a time.
+constexpr size_t kLeafGroup = 8;
 
-// The rows whose value is above at least `rank` of the column's thresholds, and perhaps the NaNs.
-struct Cut {
-  uint16_t rank;
-  uint16_t with_nan;
+// masks[to] = masks[from] | the column's NaNs
+struct NanCopy {
+  uint16_t from, to;
 };
 
-// A union of members. Member `m` is the rows whose rank is exactly `member_ranks[m]`.
 struct SetUnion {
   Range members;  // Of `set_members`, which index the column's members.
   bool with_nan;
 };
 
-// Each column makes a mask for every cut, then one for every set.
+// A column's masks are, in order: one for each threshold, of the numbers above it; one for each
+// of `nan_copies`; one for each set.
 struct SlicedColumn {
   uint32_t feature;
+  uint32_t thresholds;
   uint32_t levels;
-  uint32_t thresholds;  // Offset of its search tree, in which level `l` starts at entry 2^l.
-  Range cuts, member_ranks, sets;
+  // Level l of the search tree starts at entry 2^l from here, and is indexed by the turns taken
+  // so far, the first turn in the lowest bit.
+  uint32_t search_tree;
+  Range nan_copies;
+  Range nan_patches;  // Of `ranks`: threshold masks that are only ever used with the NaNs.
+  Range members;      // Of `ranks`: the rank that only that member has.
+  Range sets;
 };
 
-// at_least[middle] = at_least[high] | (at_least[low] & masks[condition])
-struct Step {
-  uint16_t condition, low, middle, high;
-};
-
+// In `steps`, the node whose right side starts at code i is entry i: its mask for a complete
+// tree, and its mask and its first code for a ragged one. An oblivious tree has a mask a level.
 struct SlicedShape {
+  enum Layout : uint8_t { kRagged, kComplete, kOblivious };
   uint32_t first_step = 0;
-  uint32_t leaves = 0;
+  uint16_t codes = 0;
+  uint8_t bits = 0;
+  Layout layout = kRagged;
 };
 
-// Consecutive chunks that share one set of condition masks.
+// Consecutive chunks that share one set of masks.
 struct Stage {
   Range chunks;
   Range columns;
-  size_t fewest_rows = SIZE_MAX;  // With fewer rows in a block, the walker is faster.
+  size_t fewest_rows = SIZE_MAX;  // With fewer rows in a block, another engine is faster.
   double cycles_a_block = 0;      // Estimates, for sharing work among threads.
-  double cycles_a_walked_row = 0;
-};
-
-// What an instruction set's primitives cost, as multiples of AVX-512's.
-struct Slowness {
-  double masks, lanes;
+  double cycles_a_lone_row = 0;
 };
 
 struct SlicedPlan {
   std::vector<Stage> stages;  // They cover every chunk.
   std::vector<SlicedColumn> columns;
-  AlignedVector<float> float_thresholds;
-  AlignedVector<double> double_thresholds;
-  std::vector<Cut> cuts;
-  std::vector<uint16_t> member_ranks;
+  std::tuple<AlignedVector<float>, AlignedVector<double>> search_trees;
+  std::vector<NanCopy> nan_copies;
+  std::vector<uint16_t> ranks;
   std::vector<SetUnion> sets;
   std::vector<uint16_t> set_members;
   std::vector<SlicedShape> shapes;
-  std::vector<Step> steps;
-  size_t most_conditions = 0;
+  std::vector<uint16_t> steps;
+  size_t most_masks = 0;  // With the room that making the last of them takes.
   size_t most_members = 0;
 
   [[nodiscard]] size_t bytes() const {
-    return bytes_in(stages, columns, float_thresholds, double_thresholds, cuts, member_ranks, sets,
-                    set_members, shapes, steps);
+    return bytes_in(stages, columns, std::get<0>(search_trees), std::get<1>(search_trees),
+                    nan_copies, ranks, sets, set_members, shapes, steps);
   }
 };
 
-enum class EngineChoice : uint8_t { kBest, kSliced, kWalker };
+// All that the engines are planned from.
+struct Blueprint {
+  const Forest& forest;
+  const std::vector<Shape>& shapes;
+  const Conditions& conditions;
+  const Weights& weights;
+  Slowness slowness;
+  Engine engine;
+};
 
-SlicedPlan plan_slices(const Forest& forest, const Shapes& structure,
-                       const std::vector<Shape>& shapes, const Weights& weights, Slowness slowness,
-                       EngineChoice choice);
+// `lone_row_cycles` has, by shape, what the best other engine takes for one row.
+SlicedPlan plan_slices(const Blueprint& blueprint, const std::vector<double>& lone_row_cycles);
+
+// Fills the tables of a stage that uses the conditions in `used`, which is ascending.
+// `mask_of` is working space, with an entry for every condition.
+void store_stage(const Blueprint& blueprint, const std::vector<uint32_t>& used,
+                 std::vector<uint16_t>& mask_of, Stage& stage, SlicedPlan& plan);
 
 }  // namespace treeop

@@ -8,14 +8,15 @@ namespace treeop {
 
 // The sums of a few vectors of rows stay in registers while a target's terms go by.
 template <class Isa, class Weight>
-void add_byte_codes(const SlicedBlock& block, const Chunk& chunk, const Weight* tables, Sums sums) {
+TREEOP_APART void add_byte_codes(const SlicedBlock& block, const Chunk& chunk, const Weight* tables,
+                                 Sums sums) {
   using Lanes = typename Isa::template Lanes<Weight>;
-  constexpr size_t kVectors = Isa::kSummedRows / Lanes::kWidth;
+  constexpr size_t kVectors = Isa::kHeldRows / Lanes::kWidth;
   const Term* const terms = block.weights.terms.data();
   for (uint32_t index = chunk.runs.first; index < chunk.runs.last; ++index) {
     const TermRun run = block.weights.runs[index];
     double* const slot = sums.slot(run.target + chunk.slot_shift);
-    for (size_t row = 0; row < block.rows.count; row += Isa::kSummedRows) {
+    for (size_t row = 0; row < block.rows.count; row += Isa::kHeldRows) {
       typename Lanes::Sum partial[kVectors] = {};
       for (const Term* term = terms + run.terms.first; term != terms + run.terms.last; ++term) {
         const uint8_t* const codes = block.scratch.byte_codes[term->shape] + row;
@@ -37,12 +38,15 @@ void add_byte_codes(const SlicedBlock& block, const Chunk& chunk, const Weight* 
 }
 
 template <class Isa>
-void add_chunk(const SlicedBlock& block, const Chunk& chunk, Sums sums) {
+void add_by_slices(const SlicedBlock& block, uint32_t index, Sums sums) {
   const Weights& weights = block.weights;
-  const bool as_bytes = chunk.is_dense && chunk.has_byte_codes;
-  find_leaves<Isa>(block, chunk, as_bytes);
-  if (!as_bytes) {
-    add_leaves(weights, chunk, block.scratch.codes[0], kBlockRows, block.rows.count, sums);
+  const Chunk& chunk = weights.chunks[index];
+  const size_t rows = block.rows.count;
+  find_leaves<Isa>(block, chunk);
+  if (!chunk.has_byte_codes) {
+    add_leaves(weights, {index, index + 1}, block.scratch.codes[0], kBlockRows, rows, sums);
+  } else if (!chunk.is_dense) {
+    add_leaves(weights, {index, index + 1}, block.scratch.byte_codes[0], kBlockRows, rows, sums);
   } else if (chunk.has_doubles) {
     add_byte_codes<Isa>(block, chunk, weights.doubles.data(), sums);
   } else {

@@ -49,7 +49,7 @@ bool Walker::lay_out(const Forest& forest, const Shapes& structure,
   if (forest.sets.size() > (Payload<Value>::kNan & (~Payload<Value>::kNan + 1))) return false;
   struct Pending {
     Link link;
-    uint32_t first_leaf;
+    uint32_t low, high;  // Its leaf codes.
   };
   size_t size = 0;
   for (const Shape& shape : shapes) size += std::max<size_t>(2 * size_t{shape.leaves}, 2) - 1;
@@ -62,11 +62,11 @@ bool Walker::lay_out(const Forest& forest, const Shapes& structure,
     starts_.push_back({static_cast<uint32_t>(root),
                        static_cast<uint32_t>(std::min(shape.mean_depth + 0.5F, 16.0F))});
     if (!shape.is_tree()) shared_children.resize(forest.nodes.size());
-    pending.assign(1, {shape.root(), 0});
+    pending.assign(1, {shape.root(), 0, shape.codes});
     for (size_t next = 0; next < pending.size(); ++next) {
-      const auto [link, first_leaf] = pending[next];
+      const auto [link, low, high] = pending[next];
       if (link.is_leaf()) {
-        const Bits code = shape.is_tree() ? shape.code(first_leaf) : link.index();
+        const Bits code = shape.is_tree() ? low : link.index();
         nodes.push_back({bit_cast<Value>(code), 0});
         continue;
       }
@@ -75,8 +75,9 @@ bool Walker::lay_out(const Forest& forest, const Shapes& structure,
       if (children == 0) {
         children = root + pending.size();
         if (!shape.is_tree()) shared_children[link.index()] = static_cast<uint32_t>(children);
-        pending.push_back({node.left, first_leaf});
-        pending.push_back({node.right, first_leaf + structure.leaves_under(node.left)});
+        const uint32_t middle = structure.middle(shape, node, low, high);
+        pending.push_back({node.left, low, middle});
+        pending.push_back({node.right, middle, high});
       }
       const int64_t distance = static_cast<int64_t>(children) - static_cast<int64_t>(nodes.size());
       const Condition& condition = node.condition;

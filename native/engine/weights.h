@@ -43,7 +43,7 @@ struct Chunk {
   uint32_t slot_shift = 0;  // From a target to its slot in this chunk's segment.
   bool is_dense = false;
   bool has_doubles = false;     // Some weight does not fit a float.
-  bool has_byte_codes = false;  // No shape has more than 256 leaves.
+  bool has_byte_codes = false;  // Every leaf code is below 256.
 };
 
 struct Segment {
@@ -66,6 +66,9 @@ struct Weights {
   Lists<Vote> votes;
   std::vector<uint32_t> first_leaf;  // By shape: where its leaf codes start in `votes`.
 
+  [[nodiscard]] Range shapes_of(Range some_chunks) const {
+    return {chunks[some_chunks.first].shapes.first, chunks[some_chunks.last - 1].shapes.last};
+  }
   [[nodiscard]] size_t bytes() const {
     return bytes_in(chunks, segments, runs, terms, floats, doubles, votes.items, votes.starts,
                     first_leaf);
@@ -89,8 +92,9 @@ Weights arrange_weights(const Forest& forest, const Shapes& structure, std::vect
 
 void clear_slots(const Weights& weights, const Segment& segment, size_t rows, Sums sums);
 
-// Adds one chunk to `sums`. The leaf code of its shape `s` for row `r` is `codes[s * stride + r]`.
-void add_leaves(const Weights& weights, const Chunk& chunk, const uint32_t* codes, size_t stride,
-                size_t rows, Sums sums);
+// Adds some chunks to `sums`. The code of their shape `s` for row `r` is `codes[s * stride + r]`.
+template <class Code>
+void add_leaves(const Weights& weights, Range chunks, const Code* codes, size_t stride, size_t rows,
+                Sums sums);
 
 }  // namespace treeop

@@ -32,12 +32,18 @@ struct Entry {
 
   // Shapes of one kind can share a chunk.
   [[nodiscard]] auto kind() const {
-    return std::make_tuple(!shape.can_slice(), !is_dense, shape.leaves > kMostByteLeaves);
+    return std::make_tuple(!shape.can_slice(), !shape.has_byte_codes(), !is_dense);
   }
   [[nodiscard]] auto order() const {
-    return std::make_tuple(kind(), targets.first, shape.can_slice() ? shape.codes() : 0);
+    return std::make_tuple(kind(), targets.first, shape.can_slice() ? shape.codes : 0, shape.form);
   }
 };
+
+// Vector lookups read a power of two of entries, and whole cache lines.
+size_t table_size(const Shape& shape) {
+  const size_t entries = shape.has_byte_codes() ? size_t{1} << bits_for(shape.codes) : shape.codes;
+  return round_up(entries, kCacheLine / sizeof(float));
+}
 
 class Arranger {
  public:
@@ -80,8 +86,8 @@ class Arranger {
     size_t votes = 0;
     for (uint32_t copy = 0; copy < entry.shape.copies.size(); ++copy) {
       ++visit_;
-      for (const uint32_t leaf : structure_.unfold(entry.shape.copies[copy]).leaves) {
-        for (const Vote& vote : forest_.leaves[leaf]) {
+      for (const CodedLeaf& leaf : structure_.unfold(entry.shape, copy).leaves) {
+        for (const Vote& vote : forest_.leaves[leaf.leaf]) {
           if (!counts(vote)) continue;
           ++votes;
           if (std::exchange(last_seen_[vote.target], visit_) != visit_) {
@@ -98,7 +104,7 @@ class Arranger {
       entry.targets = {low->target, high->target + 1};
     }
     // Tables are looked up many rows at a time, which pays for a good share of zeros.
-    const bool is_small = entry.shape.leaves <= kMostByteLeaves;
+    const bool is_small = entry.shape.has_byte_codes();
     const bool is_full = entry.columns.size() * entry.shape.leaves <= 12 * votes;
     entry.is_dense = forest_.scoring.adds() && (entry.columns.size() <= 2 || (is_small && is_full));
     return entry;
@@ -113,7 +119,7 @@ class Arranger {
       leaves += entries_[chunk.shapes.last++].shape.leaves;
     }
     chunk.is_dense = entries_[first].is_dense;
-    chunk.has_byte_codes = entries_[first].shape.leaves <= kMostByteLeaves;
+    chunk.has_byte_codes = entries_[first].shape.has_byte_codes();
     if (chunk.is_dense) {
       store_dense(chunk);
     } else {
@@ -135,12 +141,10 @@ class Arranger {
           table_of_[columns[column].target] = table;
           terms.emplace_back(columns[column].target,
                              Term{table, static_cast<uint8_t>(index - chunk.shapes.first),
-                                  static_cast<uint8_t>(bits_for(shape.codes()))});
-          tables.resize(table + round_up(shape.codes(), kCacheLine / sizeof(float)));
+                                  static_cast<uint8_t>(bits_for(shape.codes))});
+          tables.resize(table + table_size(shape));
         }
-        uint32_t position = 0;
-        for (const uint32_t leaf : structure_.unfold(shape.copies[copy]).leaves) {
-          const uint32_t code = shape.code(position++);
+        for (const auto [leaf, code] : structure_.unfold(shape, copy).leaves) {
           for (const Vote& vote : forest_.leaves[leaf]) {
             if (counts(vote)) tables[table_of_[vote.target] + code] += vote.weight;
           }
@@ -180,16 +184,14 @@ class Arranger {
     const Shape& shape = entries_[index].shape;
     if (!shape.is_tree()) return;
     weights_.first_leaf[index] = static_cast<uint32_t>(weights_.votes.size());
-    std::vector<std::vector<uint32_t>> copies;
-    copies.reserve(shape.copies.size());
-    for (const Link root : shape.copies) copies.push_back(structure_.unfold(root).leaves);
-    std::vector<uint32_t> position_of(shape.codes(), shape.leaves);
-    for (uint32_t position = 0; position < shape.leaves; ++position) {
-      position_of[shape.code(position)] = position;
+    std::vector<std::vector<CodedLeaf>> copies(shape.copies.size());
+    for (size_t copy = 0; copy < copies.size(); ++copy) {
+      copies[copy] = structure_.unfold(shape, copy).leaves;
     }
-    for (const uint32_t position : position_of) {
-      if (position < shape.leaves) {
-        for (const auto& leaves : copies) append_votes(leaves[position]);
+    for (uint32_t code = 0, position = 0; code < shape.codes; ++code) {
+      if (position < shape.leaves && copies.front()[position].code == code) {
+        for (const auto& leaves : copies) append_votes(leaves[position].leaf);
+        ++position;
       }
       weights_.votes.close();
     }
@@ -232,8 +234,8 @@ class Arranger {
 
   [[nodiscard]] Range targets_of(Range chunks) const {
     Range targets{UINT32_MAX, 0};
-    for (uint32_t shape = weights_.chunks[chunks.first].shapes.first;
-         shape < weights_.chunks[chunks.last - 1].shapes.last; ++shape) {
+    const Range shapes = weights_.shapes_of(chunks);
+    for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
       targets.first = std::min(targets.first, entries_[shape].targets.first);
       targets.last = std::max(targets.last, entries_[shape].targets.last);
     }

@@ -28,11 +28,12 @@ class SessionConfig {
   Owned<OrtKeyValuePairs> entries_{nullptr, ort.ReleaseKeyValuePairs};
 };
 
-EngineChoice choose_engine(const std::string& name) {
-  if (name.empty()) return EngineChoice::kBest;
-  if (name == "sliced") return EngineChoice::kSliced;
-  if (name == "walker") return EngineChoice::kWalker;
-  refuse("ort_treeop.engine = ", quoted(name), " is unknown: it must be sliced or walker");
+Engine choose_engine(const std::string& name) {
+  if (name.empty()) return Engine::kBest;
+  for (const auto& [engine, known] : kEngineNames) {
+    if (name == known) return engine;
+  }
+  refuse("ort_treeop.engine = ", quoted(name), " is unknown: it must be sliced, lanes or walker");
 }
 
 Forest read_forest(Signature signature, const OrtKernelInfo* info, Labels& labels) {

@@ -64,13 +64,13 @@ std::string Report::describe_all(const std::string& tag) {
 
 std::string Report::describe() const {
   const size_t trees = evaluator_.scoring().trees;
-  const size_t sliced = evaluator_.sliced_trees();
   std::string engines;
-  if (sliced != 0) append_item(engines, concat(R"("sliced":)", sliced));
-  if (sliced != trees) append_item(engines, concat(R"("walker":)", trees - sliced));
   std::string used;
-  if (evaluator_.has_used(Evaluator::kSliced)) append_item(used, R"("sliced")");
-  if (evaluator_.has_used(Evaluator::kWalker)) append_item(used, R"("walker")");
+  for (const auto& [engine, name] : kEngineNames) {
+    const size_t own = evaluator_.trees_on(engine);
+    if (own != 0) append_item(engines, concat(json_string(name), ":", own));
+    if (evaluator_.has_used(engine)) append_item(used, json_string(name));
+  }
   return concat(R"({"node":)", json_string(node_), R"(,"operator":")", op_, R"(","isa":")",
                 evaluator_.isa_name(), R"(","trees":)", trees, R"(,"table_bytes":)",
                 evaluator_.table_bytes(), R"(,"engines":{)", engines, R"(},"calls":)",

@@ -1,10 +1,9 @@
 // The primitives for AVX2. portable.h says what each one does.
 #pragma once
 
-#include <immintrin.h>
-
 #include "simd/hints.h"
 #include "simd/mask.h"
+#include "simd/x86.h"
 
 namespace treeop {
 
@@ -18,7 +17,7 @@ struct Avx2Indices {
   using Index = __m256i;
   using Sum = Avx2Doubles;
 
-  static TREEOP_INLINE Index no_path() { return _mm256_setzero_si256(); }
+  static TREEOP_INLINE Index no_turns() { return _mm256_setzero_si256(); }
   static TREEOP_INLINE Index widen(const uint8_t* bytes) {
     return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
   }
@@ -31,9 +30,11 @@ struct Avx2Indices {
   static TREEOP_INLINE void store_signs(__m256 flags, Mask& mask, size_t piece) {
     mask.set_piece(piece, static_cast<uint8_t>(_mm256_movemask_ps(flags)));
   }
-  static TREEOP_INLINE Index append(Index path, __m256 is_above, Mask& mask, size_t piece) {
+  static TREEOP_INLINE Index append(Index turns, unsigned bit, __m256 is_above, Mask& mask,
+                                    size_t piece) {
     store_signs(is_above, mask, piece);
-    return _mm256_sub_epi32(_mm256_add_epi32(path, path), _mm256_castps_si256(is_above));
+    return _mm256_or_si256(turns, _mm256_and_si256(_mm256_castps_si256(is_above),
+                                                   _mm256_set1_epi32(static_cast<int>(bit))));
   }
 
   // Plain loads: the gather instruction is slower on AMD's processors and on most of Intel's.
@@ -77,16 +78,16 @@ struct Avx2Lanes<float> : Avx2Indices {
   static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
     store_signs(_mm256_cmp_ps(x, x, _CMP_UNORD_Q), mask, piece);
   }
-  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
-                                     size_t piece) {
-    return append(path, _mm256_cmp_ps(threshold, x, _CMP_LT_OQ), mask, piece);
+  static TREEOP_INLINE Index descend(Index turns, unsigned bit, Vector x, Vector threshold,
+                                     Mask& mask, size_t piece) {
+    return append(turns, bit, _mm256_cmp_ps(threshold, x, _CMP_LT_OQ), mask, piece);
   }
   static TREEOP_INLINE void add(Sum& sum, Vector weights) {
     sum.low = _mm256_add_pd(sum.low, _mm256_cvtps_pd(_mm256_castps256_ps128(weights)));
     sum.high = _mm256_add_pd(sum.high, _mm256_cvtps_pd(_mm256_extractf128_ps(weights, 1)));
   }
 
-  static constexpr size_t kTile = 4;
+  static constexpr size_t kTileColumns = 4;
   static constexpr size_t kTileRows = 8;
   static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
                                       size_t out_stride) {
@@ -136,15 +137,15 @@ struct Avx2Lanes<double> : Avx2Indices {
   static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
     store_signs(compare<_CMP_UNORD_Q>(x, x), mask, piece);
   }
-  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
-                                     size_t piece) {
-    return append(path, compare<_CMP_LT_OQ>(threshold, x), mask, piece);
+  static TREEOP_INLINE Index descend(Index turns, unsigned bit, Vector x, Vector threshold,
+                                     Mask& mask, size_t piece) {
+    return append(turns, bit, compare<_CMP_LT_OQ>(threshold, x), mask, piece);
   }
   static TREEOP_INLINE void add(Sum& sum, Vector weights) {
     sum = {_mm256_add_pd(sum.low, weights.low), _mm256_add_pd(sum.high, weights.high)};
   }
 
-  static constexpr size_t kTile = 2;
+  static constexpr size_t kTileColumns = 2;
   static constexpr size_t kTileRows = 4;
   static TREEOP_INLINE void transpose(const double* in, size_t in_stride, double* out,
                                       size_t out_stride) {
@@ -158,34 +159,25 @@ struct Avx2Lanes<double> : Avx2Indices {
 struct Avx2 {
   template <class Value>
   using Lanes = Avx2Lanes<Value>;
-  static constexpr size_t kSummedRows = 32;
+  static constexpr size_t kHeldRows = 32;
 
-  struct Bits {
-    __m256i low, high;
-  };
+  using Bits = __m256i;
 
-  static TREEOP_INLINE Bits load(const Mask& mask) {
-    const auto* const halves = reinterpret_cast<const __m256i*>(&mask);
-    return {_mm256_load_si256(halves), _mm256_load_si256(halves + 1)};
+  static TREEOP_INLINE Bits load(const uint64_t* words) {
+    return _mm256_load_si256(reinterpret_cast<const Bits*>(words));
   }
-  static TREEOP_INLINE void store(Mask& mask, Bits bits) {
-    auto* const halves = reinterpret_cast<__m256i*>(&mask);
-    _mm256_store_si256(halves, bits.low);
-    _mm256_store_si256(halves + 1, bits.high);
+  static TREEOP_INLINE void store(uint64_t* words, Bits bits) {
+    _mm256_store_si256(reinterpret_cast<Bits*>(words), bits);
   }
-  static TREEOP_INLINE Bits zeros() { return {_mm256_setzero_si256(), _mm256_setzero_si256()}; }
-  static TREEOP_INLINE Bits ones() { return {_mm256_set1_epi32(-1), _mm256_set1_epi32(-1)}; }
-  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) {
-    return {_mm256_or_si256(a.low, _mm256_and_si256(b.low, c.low)),
-            _mm256_or_si256(a.high, _mm256_and_si256(b.high, c.high))};
-  }
-  static TREEOP_INLINE Bits and_not(Bits a, Bits b) {
-    return {_mm256_andnot_si256(b.low, a.low), _mm256_andnot_si256(b.high, a.high)};
-  }
-  static TREEOP_INLINE Bits xor3(Bits a, Bits b, Bits c) {
-    return {_mm256_xor_si256(a.low, _mm256_xor_si256(b.low, c.low)),
-            _mm256_xor_si256(a.high, _mm256_xor_si256(b.high, c.high))};
-  }
+  static TREEOP_INLINE Bits zeros() { return _mm256_setzero_si256(); }
+  static TREEOP_INLINE Bits ones() { return _mm256_set1_epi32(-1); }
+  static TREEOP_INLINE bool any(Bits a) { return _mm256_testz_si256(a, a) == 0; }
+  static TREEOP_INLINE Bits both(Bits a, Bits b) { return _mm256_and_si256(a, b); }
+  static TREEOP_INLINE Bits either(Bits a, Bits b) { return _mm256_or_si256(a, b); }
+  static TREEOP_INLINE Bits and_not(Bits a, Bits b) { return _mm256_andnot_si256(b, a); }
+  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) { return either(a, both(b, c)); }
+  static TREEOP_INLINE Bits or_and_not(Bits a, Bits b, Bits c) { return either(a, and_not(b, c)); }
+  static TREEOP_INLINE Bits select(Bits a, Bits b, Bits c) { return or_and(and_not(c, a), a, b); }
 
   template <unsigned kPlanes>
   static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {

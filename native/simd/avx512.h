@@ -1,15 +1,9 @@
 // The primitives for AVX-512 F, BW, DQ and VL. portable.h says what each one does.
 #pragma once
 
-// GCC 12 warns about its own header's deliberately undefined vectors.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-#include <immintrin.h>
-
 #include "simd/hints.h"
 #include "simd/mask.h"
+#include "simd/x86.h"
 
 namespace treeop {
 
@@ -31,7 +25,9 @@ struct Avx512Lanes<float> {
     const float* entries;
     explicit Table(const float* first) : entries(first) {}
     TREEOP_INLINE Vector operator()(Index index) const {
-      if constexpr (kBits <= 4) {
+      if constexpr (kBits == 0) {
+        return _mm512_set1_ps(*entries);
+      } else if constexpr (kBits <= 4) {
         return _mm512_permutexvar_ps(index, load(entries));
       } else if constexpr (kBits == 5) {
         return _mm512_permutex2var_ps(load(entries), index, load(entries + kWidth));
@@ -47,19 +43,18 @@ struct Avx512Lanes<float> {
   };
 
   static TREEOP_INLINE Vector load(const float* values) { return _mm512_loadu_ps(values); }
-  static TREEOP_INLINE Index no_path() { return _mm512_setzero_si512(); }
+  static TREEOP_INLINE Index no_turns() { return _mm512_setzero_si512(); }
   static TREEOP_INLINE Index widen(const uint8_t* bytes) {
     return _mm512_cvtepu8_epi32(_mm_load_si128(reinterpret_cast<const __m128i*>(bytes)));
   }
   static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
     mask.set_piece(piece, _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q));
   }
-  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
-                                     size_t piece) {
+  static TREEOP_INLINE Index descend(Index turns, unsigned bit, Vector x, Vector threshold,
+                                     Mask& mask, size_t piece) {
     const __mmask16 is_above = _mm512_cmp_ps_mask(threshold, x, _CMP_LT_OQ);
     mask.set_piece(piece, is_above);
-    path = _mm512_add_epi32(path, path);
-    return _mm512_mask_add_epi32(path, is_above, path, _mm512_set1_epi32(1));
+    return _mm512_mask_or_epi32(turns, is_above, turns, _mm512_set1_epi32(static_cast<int>(bit)));
   }
   static TREEOP_INLINE void add(Sum& sum, Vector weights) {
     sum.low = _mm512_add_pd(sum.low, _mm512_cvtps_pd(_mm512_castps512_ps256(weights)));
@@ -71,7 +66,7 @@ struct Avx512Lanes<float> {
   }
 
   // Four columns at a time: the loads place the rows, so only 4 by 4 squares need shuffling.
-  static constexpr size_t kTile = 4;
+  static constexpr size_t kTileColumns = 4;
   static constexpr size_t kTileRows = 16;
   static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
                                       size_t out_stride) {
@@ -112,7 +107,9 @@ struct Avx512Lanes<double> {
     const double* entries;
     explicit Table(const double* first) : entries(first) {}
     TREEOP_INLINE Vector operator()(Index index) const {
-      if constexpr (kBits <= 3) {
+      if constexpr (kBits == 0) {
+        return _mm512_set1_pd(*entries);
+      } else if constexpr (kBits <= 3) {
         return _mm512_permutexvar_pd(index, load(entries));
       } else if constexpr (kBits == 4) {
         return _mm512_permutex2var_pd(load(entries), index, load(entries + kWidth));
@@ -128,26 +125,25 @@ struct Avx512Lanes<double> {
   };
 
   static TREEOP_INLINE Vector load(const double* values) { return _mm512_loadu_pd(values); }
-  static TREEOP_INLINE Index no_path() { return _mm512_setzero_si512(); }
+  static TREEOP_INLINE Index no_turns() { return _mm512_setzero_si512(); }
   static TREEOP_INLINE Index widen(const uint8_t* bytes) {
     return _mm512_cvtepu8_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
   }
   static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
     mask.set_piece(piece, _mm512_cmp_pd_mask(x, x, _CMP_UNORD_Q));
   }
-  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
-                                     size_t piece) {
+  static TREEOP_INLINE Index descend(Index turns, unsigned bit, Vector x, Vector threshold,
+                                     Mask& mask, size_t piece) {
     const __mmask8 is_above = _mm512_cmp_pd_mask(threshold, x, _CMP_LT_OQ);
     mask.set_piece(piece, is_above);
-    path = _mm512_add_epi64(path, path);
-    return _mm512_mask_add_epi64(path, is_above, path, _mm512_set1_epi64(1));
+    return _mm512_mask_or_epi64(turns, is_above, turns, _mm512_set1_epi64(static_cast<int>(bit)));
   }
   static TREEOP_INLINE void add(Sum& sum, Vector weights) { sum = _mm512_add_pd(sum, weights); }
   static TREEOP_INLINE void flush(Sum sum, double* totals) {
     _mm512_storeu_pd(totals, _mm512_add_pd(_mm512_loadu_pd(totals), sum));
   }
 
-  static constexpr size_t kTile = 2;
+  static constexpr size_t kTileColumns = 2;
   static constexpr size_t kTileRows = 8;
   static TREEOP_INLINE void transpose(const double* in, size_t in_stride, double* out,
                                       size_t out_stride) {
@@ -168,20 +164,26 @@ struct Avx512Lanes<double> {
 struct Avx512 {
   template <class Value>
   using Lanes = Avx512Lanes<Value>;
-  static constexpr size_t kSummedRows = 64;
+  static constexpr size_t kHeldRows = 64;
 
   using Bits = __m512i;
 
-  static TREEOP_INLINE Bits load(const Mask& mask) { return _mm512_load_si512(&mask); }
-  static TREEOP_INLINE void store(Mask& mask, Bits bits) { _mm512_store_si512(&mask, bits); }
+  static TREEOP_INLINE Bits load(const uint64_t* words) { return _mm512_load_si512(words); }
+  static TREEOP_INLINE void store(uint64_t* words, Bits bits) { _mm512_store_si512(words, bits); }
   static TREEOP_INLINE Bits zeros() { return _mm512_setzero_si512(); }
   static TREEOP_INLINE Bits ones() { return _mm512_set1_epi32(-1); }
+  static TREEOP_INLINE bool any(Bits a) { return _mm512_test_epi64_mask(a, a) != 0; }
+  static TREEOP_INLINE Bits both(Bits a, Bits b) { return _mm512_and_si512(a, b); }
+  static TREEOP_INLINE Bits either(Bits a, Bits b) { return _mm512_or_si512(a, b); }
+  static TREEOP_INLINE Bits and_not(Bits a, Bits b) { return _mm512_andnot_si512(b, a); }
   static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) {
     return _mm512_ternarylogic_epi64(a, b, c, 0xf8);
   }
-  static TREEOP_INLINE Bits and_not(Bits a, Bits b) { return _mm512_andnot_si512(b, a); }
-  static TREEOP_INLINE Bits xor3(Bits a, Bits b, Bits c) {
-    return _mm512_ternarylogic_epi64(a, b, c, 0x96);
+  static TREEOP_INLINE Bits or_and_not(Bits a, Bits b, Bits c) {
+    return _mm512_ternarylogic_epi64(b, a, c, 0xdc);
+  }
+  static TREEOP_INLINE Bits select(Bits a, Bits b, Bits c) {
+    return _mm512_ternarylogic_epi64(c, a, b, 0xb8);
   }
 
   template <unsigned kPlanes>

@@ -1,4 +1,4 @@
-// Compiler hints and bit scans, with plain fallbacks.
+// Compiler hints, with plain fallbacks, and ways to unroll.
 #pragma once
 
 #include <cstddef>
@@ -9,11 +9,13 @@
 #define TREEOP_UNROLL(count) TREEOP_PRAGMA(GCC unroll count)
 #define TREEOP_INLINE inline __attribute__((always_inline))
 #define TREEOP_INLINE_LAMBDA __attribute__((always_inline))
+#define TREEOP_APART __attribute__((noinline))
 #define TREEOP_RARELY(condition) __builtin_expect(static_cast<long>(condition), 0)
 #else
 #define TREEOP_UNROLL(count)
 #define TREEOP_INLINE inline
 #define TREEOP_INLINE_LAMBDA
+#define TREEOP_APART
 #define TREEOP_RARELY(condition) (condition)
 #endif
 
@@ -21,19 +23,22 @@ namespace treeop {
 
 #ifdef __GNUC__
 TREEOP_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
-TREEOP_INLINE unsigned trailing_zeros(size_t nonzero) {
-  return static_cast<unsigned>(__builtin_ctzll(nonzero));
-}
-TREEOP_INLINE unsigned top_bit(size_t nonzero) {
-  return 63 - static_cast<unsigned>(__builtin_clzll(nonzero));
-}
+TREEOP_INLINE void prefetch_for_later(const void* address) { __builtin_prefetch(address, 0, 2); }
 #else
 inline void prefetch(const void* /*address*/) {}
-inline unsigned top_bit(size_t nonzero) { return nonzero == 1 ? 0 : 1 + top_bit(nonzero / 2); }
-inline unsigned trailing_zeros(size_t nonzero) { return top_bit(nonzero & (0 - nonzero)); }
+inline void prefetch_for_later(const void* /*address*/) {}
 #endif
 
-// Calls `use` with `bits` as a compile-time constant, or with kMost if it is larger.
+// Calls `use` with 0, 1, ... kCount - 1 as compile-time constants.
+template <unsigned kCount, class Use>
+TREEOP_INLINE void for_each_constant([[maybe_unused]] Use&& use) {
+  if constexpr (kCount > 0) {
+    for_each_constant<kCount - 1>(use);
+    use(std::integral_constant<unsigned, kCount - 1>());
+  }
+}
+
+// Calls `use` with `bits` as a compile-time constant, held within [kBits, kMost].
 template <unsigned kMost, unsigned kBits = 0, class Use>
 TREEOP_INLINE void with_constant(unsigned bits, Use&& use) {
   if constexpr (kBits < kMost) {

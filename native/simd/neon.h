@@ -51,7 +51,7 @@ struct NeonLanes<float> {
   static TREEOP_INLINE Vector load(const float* values) {
     return {{vld1q_f32(values), vld1q_f32(values + 4)}};
   }
-  static TREEOP_INLINE Index no_path() { return {{vdupq_n_u32(0), vdupq_n_u32(0)}}; }
+  static TREEOP_INLINE Index no_turns() { return {{vdupq_n_u32(0), vdupq_n_u32(0)}}; }
   static TREEOP_INLINE Index widen(const uint8_t* bytes) {
     const uint16x8_t wide = vmovl_u8(vld1_u8(bytes));
     return {{vmovl_u16(vget_low_u16(wide)), vmovl_high_u16(wide)}};
@@ -64,13 +64,13 @@ struct NeonLanes<float> {
     const uint8_t is_number = to_bits(vceqq_f32(x.val[0], x.val[0]), vceqq_f32(x.val[1], x.val[1]));
     mask.set_piece(piece, static_cast<uint8_t>(~is_number));
   }
-  static TREEOP_INLINE Index descend(Index path, Vector x, Vector threshold, Mask& mask,
-                                     size_t piece) {
+  static TREEOP_INLINE Index descend(Index turns, unsigned bit, Vector x, Vector threshold,
+                                     Mask& mask, size_t piece) {
     const uint32x4_t low = vcgtq_f32(x.val[0], threshold.val[0]);
     const uint32x4_t high = vcgtq_f32(x.val[1], threshold.val[1]);
     mask.set_piece(piece, to_bits(low, high));
-    return {{vsubq_u32(vshlq_n_u32(path.val[0], 1), low),
-             vsubq_u32(vshlq_n_u32(path.val[1], 1), high)}};
+    return {{vbslq_u32(vdupq_n_u32(bit), low, turns.val[0]),
+             vbslq_u32(vdupq_n_u32(bit), high, turns.val[1])}};
   }
   static TREEOP_INLINE void add(Sum& sum, Vector weights) {
     for (size_t i = 0; i < 2; ++i) {
@@ -84,7 +84,7 @@ struct NeonLanes<float> {
     }
   }
 
-  static constexpr size_t kTile = 4;
+  static constexpr size_t kTileColumns = 4;
   static constexpr size_t kTileRows = 4;
   static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
                                       size_t out_stride) {
@@ -101,35 +101,21 @@ struct NeonLanes<float> {
 struct Neon {
   template <class Value>
   using Lanes = NeonLanes<Value>;
-  static constexpr size_t kSummedRows = 16;
+  static constexpr size_t kHeldRows = 16;
 
-  using Bits = uint64x2x4_t;
+  using Bits = uint64x2_t;
 
-  template <class Quarter>
-  static TREEOP_INLINE Bits each(Quarter quarter) {
-    return {{quarter(0), quarter(1), quarter(2), quarter(3)}};
-  }
-  static TREEOP_INLINE Bits load(const Mask& mask) {
-    return each([&](size_t i) { return vld1q_u64(mask.words + 2 * i); });
-  }
-  static TREEOP_INLINE void store(Mask& mask, Bits bits) {
-    for (size_t i = 0; i < 4; ++i) vst1q_u64(mask.words + 2 * i, bits.val[i]);
-  }
-  static TREEOP_INLINE Bits zeros() {
-    return each([](size_t) { return vdupq_n_u64(0); });
-  }
-  static TREEOP_INLINE Bits ones() {
-    return each([](size_t) { return vdupq_n_u64(~uint64_t{0}); });
-  }
-  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) {
-    return each([&](size_t i) { return vorrq_u64(a.val[i], vandq_u64(b.val[i], c.val[i])); });
-  }
-  static TREEOP_INLINE Bits and_not(Bits a, Bits b) {
-    return each([&](size_t i) { return vbicq_u64(a.val[i], b.val[i]); });
-  }
-  static TREEOP_INLINE Bits xor3(Bits a, Bits b, Bits c) {
-    return each([&](size_t i) { return veorq_u64(a.val[i], veorq_u64(b.val[i], c.val[i])); });
-  }
+  static TREEOP_INLINE Bits load(const uint64_t* words) { return vld1q_u64(words); }
+  static TREEOP_INLINE void store(uint64_t* words, Bits bits) { vst1q_u64(words, bits); }
+  static TREEOP_INLINE Bits zeros() { return vdupq_n_u64(0); }
+  static TREEOP_INLINE Bits ones() { return vdupq_n_u64(UINT64_MAX); }
+  static TREEOP_INLINE bool any(Bits a) { return vmaxvq_u32(vreinterpretq_u32_u64(a)) != 0; }
+  static TREEOP_INLINE Bits both(Bits a, Bits b) { return vandq_u64(a, b); }
+  static TREEOP_INLINE Bits either(Bits a, Bits b) { return vorrq_u64(a, b); }
+  static TREEOP_INLINE Bits and_not(Bits a, Bits b) { return vbicq_u64(a, b); }
+  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) { return either(a, both(b, c)); }
+  static TREEOP_INLINE Bits or_and_not(Bits a, Bits b, Bits c) { return either(a, and_not(b, c)); }
+  static TREEOP_INLINE Bits select(Bits a, Bits b, Bits c) { return vbslq_u64(a, b, c); }
 
   template <unsigned kPlanes>
   static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {

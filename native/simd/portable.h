@@ -44,7 +44,7 @@ struct PortableLanes {
     std::memcpy(vector.data(), values, sizeof vector);
     return vector;
   }
-  static TREEOP_INLINE Index no_path() { return {}; }
+  static TREEOP_INLINE Index no_turns() { return {}; }
   static TREEOP_INLINE Index widen(const uint8_t* bytes) {
     Index index;
     for (size_t i = 0; i < kWidth; ++i) index[i] = bytes[i];
@@ -58,17 +58,17 @@ struct PortableLanes {
     mask.set_piece(piece, static_cast<uint8_t>(bits));
   }
 
-  // One level of a binary search: writes `x > threshold` to the mask, and appends it to the path.
-  static TREEOP_INLINE Index descend(Index path, const Vector& x, const Vector& threshold,
-                                     Mask& mask, size_t piece) {
+  // One level of a binary search: writes `x > threshold` to the mask, and to `bit` of the turns.
+  static TREEOP_INLINE Index descend(Index turns, unsigned bit, const Vector& x,
+                                     const Vector& threshold, Mask& mask, size_t piece) {
     unsigned bits = 0;
     for (size_t i = 0; i < kWidth; ++i) {
       const unsigned is_above = x[i] > threshold[i] ? 1 : 0;
-      path[i] = 2 * path[i] + is_above;
+      turns[i] += is_above * bit;
       bits |= is_above << i;
     }
     mask.set_piece(piece, static_cast<uint8_t>(bits));
-    return path;
+    return turns;
   }
 
   static TREEOP_INLINE void add(Sum& sum, const Vector& weights) {
@@ -78,13 +78,13 @@ struct PortableLanes {
     for (size_t i = 0; i < kWidth; ++i) totals[i] += sum[i];
   }
 
-  // Transposes kTileRows rows of kTile columns.
-  static constexpr size_t kTile = 4;
+  // Transposes kTileRows rows of kTileColumns columns.
+  static constexpr size_t kTileColumns = 4;
   static constexpr size_t kTileRows = 4;
   static TREEOP_INLINE void transpose(const Value* in, size_t in_stride, Value* out,
                                       size_t out_stride) {
     for (size_t row = 0; row < kTileRows; ++row) {
-      for (size_t i = 0; i < kTile; ++i) out[i * out_stride + row] = in[row * in_stride + i];
+      for (size_t i = 0; i < kTileColumns; ++i) out[i * out_stride + row] = in[row * in_stride + i];
     }
   }
 };
@@ -92,37 +92,29 @@ struct PortableLanes {
 struct Portable {
   template <class Value>
   using Lanes = PortableLanes<Value>;
-  // How many rows' sums fit in registers.
-  static constexpr size_t kSummedRows = 8;
+  // How many rows' sums, or searches, fit in registers.
+  static constexpr size_t kHeldRows = 8;
 
-  // A mask in registers.
-  using Bits = std::array<uint64_t, kMaskWords>;
+  // As much of a mask as fits a register.
+  struct Bits {
+    uint64_t low, high;
+  };
 
-  template <class Word>
-  static TREEOP_INLINE Bits each(Word word) {
-    Bits bits;
-    for (size_t i = 0; i < kMaskWords; ++i) bits[i] = word(i);
-    return bits;
+  static TREEOP_INLINE Bits load(const uint64_t* words) { return {words[0], words[1]}; }
+  static TREEOP_INLINE void store(uint64_t* words, Bits bits) {
+    words[0] = bits.low;
+    words[1] = bits.high;
   }
-  static TREEOP_INLINE Bits load(const Mask& mask) {
-    return each([&](size_t i) { return mask.words[i]; });
-  }
-  static TREEOP_INLINE void store(Mask& mask, const Bits& bits) {
-    for (size_t i = 0; i < kMaskWords; ++i) mask.words[i] = bits[i];
-  }
-  static TREEOP_INLINE Bits zeros() { return {}; }
-  static TREEOP_INLINE Bits ones() {
-    return each([](size_t) { return ~uint64_t{0}; });
-  }
-  static TREEOP_INLINE Bits or_and(const Bits& a, const Bits& b, const Bits& c) {
-    return each([&](size_t i) { return a[i] | (b[i] & c[i]); });
-  }
-  static TREEOP_INLINE Bits and_not(const Bits& a, const Bits& b) {
-    return each([&](size_t i) { return a[i] & ~b[i]; });
-  }
-  static TREEOP_INLINE Bits xor3(const Bits& a, const Bits& b, const Bits& c) {
-    return each([&](size_t i) { return a[i] ^ b[i] ^ c[i]; });
-  }
+  static TREEOP_INLINE Bits zeros() { return {0, 0}; }
+  static TREEOP_INLINE Bits ones() { return {UINT64_MAX, UINT64_MAX}; }
+  static TREEOP_INLINE bool any(Bits a) { return (a.low | a.high) != 0; }
+  static TREEOP_INLINE Bits both(Bits a, Bits b) { return {a.low & b.low, a.high & b.high}; }
+  static TREEOP_INLINE Bits either(Bits a, Bits b) { return {a.low | b.low, a.high | b.high}; }
+  static TREEOP_INLINE Bits and_not(Bits a, Bits b) { return {a.low & ~b.low, a.high & ~b.high}; }
+  static TREEOP_INLINE Bits or_and(Bits a, Bits b, Bits c) { return either(a, both(b, c)); }
+  static TREEOP_INLINE Bits or_and_not(Bits a, Bits b, Bits c) { return either(a, and_not(b, c)); }
+  // Bit by bit, a ? b : c.
+  static TREEOP_INLINE Bits select(Bits a, Bits b, Bits c) { return or_and(and_not(c, a), a, b); }
 
   // Writes a byte for each of one word's 64 rows, whose bit j is the row's bit in planes[j].
   template <unsigned kPlanes>

@@ -30,16 +30,16 @@ void check_against_the_spec(const Forest& forest, const Recipe& recipe, const Dr
   const Element output = forest.scoring.output;
   const Bytes expected = without_negative_zero(
       output, encode(output, scores_by_the_spec(model, values, recipe.columns)));
-  const bool all_trees_are_small = recipe.most_splits < kMostSlicedLeaves && !recipe.has_sharing;
+  const bool all_trees_are_small = recipe.most_splits < kMostSlicedCodes && !recipe.has_sharing;
   for (const Options& path : every_path()) {
     CAPTURE(std::string(path.isa->name));
     CAPTURE(static_cast<int>(path.engine));
     const Evaluator evaluator(forest, path);
     CHECK((without_negative_zero(output, run(evaluator, input.rows).scores) == expected));
-    if (path.engine == EngineChoice::kWalker) CHECK(!evaluator.has_used(Evaluator::kSliced));
-    if (path.engine == EngineChoice::kSliced && all_trees_are_small && recipe.trees != 0) {
-      CHECK(evaluator.has_used(Evaluator::kSliced));
-      CHECK(!evaluator.has_used(Evaluator::kWalker));
+    if (path.engine == Engine::kWalker) CHECK(!evaluator.has_used(Engine::kSliced));
+    if (path.engine == Engine::kSliced && all_trees_are_small && recipe.trees != 0) {
+      CHECK(evaluator.has_used(Engine::kSliced));
+      CHECK(!evaluator.has_used(Engine::kWalker));
     }
   }
 }
@@ -81,12 +81,12 @@ TEST_CASE("a row has the same bits on every path, in every batch and on any thre
     MemoryAttributes attributes = as_v5(grow(recipe, choose));
     const Forest forest = read_v5(attributes, recipe.input);
     const Input input(recipe.input, make_rows(recipe, 600, choose), recipe.columns);
-    const Result first = run(Evaluator(forest, {&kPortable, EngineChoice::kWalker}), input.rows);
+    const Result first = run(Evaluator(forest, {&kPortable, Engine::kWalker}), input.rows);
     for (const Options& path : every_path()) {
       const Evaluator evaluator(forest, path);
       CHECK((run(evaluator, input.rows, SIZE_MAX, TestPool(3, 64)) == first));
-      CHECK((run(evaluator, input.rows, path.engine == EngineChoice::kBest ? 1 + seed % 3 : 77) ==
-             first));
+      CHECK(
+          (run(evaluator, input.rows, path.engine == Engine::kBest ? 1 + seed % 3 : 77) == first));
     }
     for (const unsigned char byte : first.scores) digest = digest * 1099511628211U + byte;
   }

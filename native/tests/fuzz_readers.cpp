@@ -113,7 +113,7 @@ void fuzz(FuzzedDataProvider& data) {
     const size_t affordable = 1 + 50'000 / std::max(recipe.columns, forest.scoring.targets);
     const Input input(recipe.input, make_rows(recipe, std::min(rows, affordable), choose),
                       recipe.columns);
-    const Result first = run(Evaluator(forest, {&kPortable, EngineChoice::kWalker}), input.rows);
+    const Result first = run(Evaluator(forest, {&kPortable, Engine::kWalker}), input.rows);
     for (const Options& path : every_path()) {
       if (!(run(Evaluator(forest, path), input.rows, SIZE_MAX, TestPool(1, 8)) == first))
         std::abort();

@@ -98,7 +98,7 @@ inline Result run(const Evaluator& evaluator, const Rows& rows, size_t batch = S
 inline std::vector<Options> every_path() {
   std::vector<Options> paths;
   for (const InstructionSet* isa : available_instruction_sets()) {
-    for (const auto engine : {EngineChoice::kBest, EngineChoice::kSliced, EngineChoice::kWalker}) {
+    for (const auto engine : {Engine::kBest, Engine::kSliced, Engine::kLanes, Engine::kWalker}) {
       paths.push_back({isa, engine});
     }
   }

@@ -1,0 +1,43 @@
+// The lanes engine's primitives in plain C++. This file also says what each one does.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "simd/hints.h"
+
+namespace treeop {
+
+struct PortableBytes {
+  static constexpr size_t kWidth = 1;
+  using Vector = uint8_t;
+  using Flags = bool;
+
+  // Looks up 2^kBits bytes, where kBits is from kFewestBits to 8.
+  static constexpr unsigned kFewestBits = 8;
+  template <unsigned kBits>
+  struct Table {
+    const uint8_t* entries;
+    explicit Table(const uint8_t* first) : entries(first) {}
+    Vector operator()(Vector index) const { return entries[index]; }
+  };
+
+  static Vector load(const uint8_t* bytes) { return *bytes; }
+  static void store(uint8_t* bytes, Vector vector) { *bytes = vector; }
+  // From four equal bytes.
+  static Vector repeat(uint32_t four) { return static_cast<uint8_t>(four); }
+  static Flags at_most(Vector a, Vector b) { return a <= b; }
+  static Vector select(Flags flags, Vector yes, Vector no) { return flags ? yes : no; }
+  // The larger of the two where flagged, else `a`.
+  static Vector raise(Vector a, Flags flags, Vector b) { return flags ? std::max(a, b) : a; }
+
+  // How many of 16 values are below `x`.
+  template <class Value>
+  static size_t count_below(const Value* sixteen, Value x) {
+    size_t count = 0;
+    for (size_t i = 0; i < 16; ++i) count += sixteen[i] < x ? 1 : 0;
+    return count;
+  }
+};
+
+}  // namespace treeop
