@@ -154,7 +154,9 @@ def _check_model(arguments: argparse.Namespace) -> _Outcome:
         audits = audit_model(model)
     except InvalidModelError as error:
         case = Case("loads", "model", model, np.empty(0), [])
-        refusal = Results("plugin", "", {case.name: Verdict(Status.REFUSED, "", str(error))})
+        refusal = Results(
+            "plugin", "", {case.name: Verdict(Status.REFUSED, "", str(error), is_error=True)}
+        )
         line = f"{arguments.model} is not valid: {report.printable(str(error))}"
         return _Outcome(
             False, [case], [refusal], [line], about | {"valid": False, "error": str(error)}
@@ -187,7 +189,7 @@ def _describe_node(audit: NodeAudit, results: Sequence[Results]) -> list[str]:
         verdict = each.verdicts[audit.case.name]
         explanation = "" if verdict.status == Status.PASS else f": {report.explain(verdict)}"
         lines.append(f"    {each.runtime:<10} {verdict.status}{explanation}")
-    for heading, only_rounding in ("Known faults", False), ("Rounding", True):
+    for heading, only_rounding in ("Known faults", False), ("Rounding errors", True):
         found = [fault for fault in audit.faults if fault.only_rounding == only_rounding]
         if found or not only_rounding:
             lines.append(f"  {heading} of the builtin that it can meet:{'' if found else ' none'}")

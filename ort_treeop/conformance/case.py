@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Verdict:
     status: Status
     expected: str = ""
     got: str = ""
+    is_error: bool = False
+    """Whether `got` is an error message, not a value."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Case:
     def judge(self, answer: Answer) -> Verdict:
         verdict = self._compare(answer)
         if self.ruling and verdict.status.is_failure:
-            return Verdict(Status.DIFFERS, verdict.expected, verdict.got)
+            return replace(verdict, status=Status.DIFFERS)
         return verdict
 
     def expectation(self) -> str:
@@ -72,7 +74,7 @@ class Case:
     def _compare(self, answer: Answer) -> Verdict:
         if answer.outputs is None:
             status = Status.PASS if self.expected is None else Status.REFUSED
-            return Verdict(status, self.expectation(), answer.error)
+            return Verdict(status, self.expectation(), answer.error, is_error=True)
         if self.expected is None or len(answer.outputs) != len(self.expected):
             return Verdict(Status.WRONG, self.expectation(), _show_all(answer.outputs))
         for expected, got in zip(self.expected, answer.outputs, strict=True):

@@ -220,7 +220,7 @@ FAULTS = [
     ),
     Fault(
         "an interior node shared within a tree is refused",
-        "shared_node_float",
+        "shared_nodes_40_deep",
         _shares_a_split_within_a_tree,
     ),
     Fault(

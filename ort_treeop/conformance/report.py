@@ -34,7 +34,7 @@ def table(cases: Sequence[Case], results: Sequence[Results]) -> Iterator[str]:
 
 
 def findings(cases: Sequence[Case], results: Results) -> Iterator[str]:
-    """A line for each case that did not pass. Cases refused with one message share a line."""
+    """A line for each case that did not pass. Cases that end alike share a line."""
     for feature, group in _by_feature(cases).items():
         alike: dict[tuple[Status, str], list[str]] = defaultdict(list)
         for case in group:
@@ -52,9 +52,7 @@ def explain(verdict: Verdict) -> str:
     got = printable(verdict.got)
     if len(got) > _LONGEST_TEXT:  # Native errors open with file names and end with the cause.
         got = f"{got[:40]} ... {got[40 - _LONGEST_TEXT :]}"
-    if verdict.status in (Status.WRONG, Status.DIFFERS):
-        return f"expected {printable(verdict.expected)}, got {got}"
-    return got
+    return got if verdict.is_error else f"expected {printable(verdict.expected)}, got {got}"
 
 
 def printable(text: str) -> str:

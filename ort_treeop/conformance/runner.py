@@ -96,7 +96,7 @@ class _Worker:
         if answer is not None:
             return case.judge(answer)
         status = Status.HUNG if self._timed_out else Status.CRASHED
-        return Verdict(status, case.expectation(), self.cause_of_death())
+        return Verdict(status, case.expectation(), self.cause_of_death(), is_error=True)
 
     def cause_of_death(self) -> str:
         if self._timed_out:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,8 +17,8 @@ from ort_treeop.conformance.runner import run_cases
 CASES = {case.name: case for case in all_cases()}
 VALID = [case for case in CASES.values() if case.expected is not None]
 
-# Each row of the table of differences in docs/semantics.md: a case, and how it ends on
-# onnxruntime 1.32 and on the reference of onnx 1.24.
+# The main differences in docs/semantics.md: a case, and how it ends on onnxruntime 1.32 and on the
+# reference of onnx 1.24.
 DIFFERENCES = {
     "softmax_two_targets_float": ("wrong", "wrong"),
     "logistic_one_target_float": ("wrong", "wrong"),
@@ -48,7 +49,7 @@ DIFFERENCES = {
 
 @pytest.fixture(scope="module")
 def builtin():
-    return run_cases("builtin", VALID, time_limit=120).verdicts
+    return run_cases("builtin", list(CASES.values()), time_limit=120).verdicts
 
 
 def test_there_are_hundreds_of_cases_whose_names_suit_a_folder():
@@ -89,6 +90,14 @@ def test_each_known_difference_is_found_on_the_reference():
         verdicts = run_cases("reference", cases, time_limit=time_limit).verdicts
         found |= {name: verdict.status for name, verdict in verdicts.items()}
     assert found == {name: statuses[1] for name, statuses in DIFFERENCES.items()}
+
+
+def test_the_documented_differences_of_the_builtin_are_real_and_complete(builtin):
+    page = (Path(__file__).parents[2] / "docs" / "semantics.md").read_text()
+    documented = set(re.findall(r"`(\w+)` \|$", page.partition("## Differences")[2], re.MULTILINE))
+    right = {name for name in documented if builtin[name].status == Status.PASS}
+    assert right == {name for name, ends in DIFFERENCES.items() if ends[0] == "pass"}
+    assert {fault.case for fault in FAULTS} <= documented
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.case)

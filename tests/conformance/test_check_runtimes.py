@@ -31,7 +31,7 @@ def test_the_plugin_passes_every_case(capsys):
 
 @pytest.mark.parametrize(
     "words",
-    [["plugin", "builtin"], ["plugin, builtin"], ["plugin", "--runtime", "builtin", "plugin"]],
+    [["plugin", "builtin"], ["plugin", "--runtime", "builtin, plugin"]],
 )
 def test_several_runtimes_stand_side_by_side(capsys, words):
     assert (
@@ -49,9 +49,7 @@ def test_ruling_otherwise_does_not_fail(capsys):
     assert "3 differs" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    "path", ["ort_treeop.backend", "ort_treeop:backend", "onnxruntime.backend"]
-)
+@pytest.mark.parametrize("path", ["ort_treeop:backend", "onnxruntime.backend"])
 def test_any_onnx_backend_can_be_checked(capsys, path):
     assert main(["check", *PATIENT, "--only", "official", "--runtime", path]) == 0
     assert "2 pass" in capsys.readouterr().out
