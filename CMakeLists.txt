@@ -31,7 +31,6 @@ add_library(
   native/engine/sliced_plan.cpp
   native/engine/walker.cpp
   native/engine/walker_layout.cpp
-  native/engine/weights_add.cpp
   native/engine/weights_arrange.cpp
   native/engine/isa_portable.cpp)
 target_include_directories(treeop_engine PUBLIC native)

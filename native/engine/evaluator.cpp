@@ -74,11 +74,11 @@ double Evaluator::estimated_cycles(size_t rows) const {
 }
 
 void Evaluator::add_up(Range segments, const Rows& rows, Sums sums, Workspace& workspace) const {
-  for (uint32_t segment = segments.first; segment < segments.last; ++segment) {
-    clear_slots(weights_, weights_.segments[segment], sums.stride, sums);
-  }
-  const Range wanted{weights_.segments[segments.first].chunks.first,
-                     weights_.segments[segments.last - 1].chunks.last};
+  const Segment& first = weights_.segments[segments.first];
+  const Segment& last = weights_.segments[segments.last - 1];
+  std::fill(sums.slot(first.first_slot), sums.slot(last.first_slot + last.targets.size()),
+            scoring_.adds() ? 0 : bit_cast<double>(kUnreached));
+  const Range wanted{first.chunks.first, last.chunks.last};
   if (rows.count < fewest_sliced_rows_) return add_row_by_row(wanted, rows, sums);
   for (const Stage& stage : sliced_.stages) {
     const Range chunks{std::max(wanted.first, stage.chunks.first),
@@ -136,7 +136,7 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
     for (size_t row = 0; row < rows.count; row += step) {
       const Rows batch = rows.slice(row, step);
       walker_.find_leaves(shapes, batch, codes);
-      add_leaves(weights_, some, codes, batch.count, batch.count, sums.from_row(row));
+      isa_.add_leaves(weights_, some, codes, batch.count, batch.count, sums.from_row(row));
     }
   }
 }

@@ -18,6 +18,8 @@ struct InstructionSet {
   void (*make_masks)(const SlicedBlock&, const Stage&);
   void (*add_by_slices)(const SlicedBlock&, uint32_t chunk, Sums);
   AddByLanes* add_by_lanes;
+  void (*add_leaves)(const Weights&, Range chunks, const uint32_t* codes, size_t stride,
+                     size_t rows, Sums);
   void (*write_scores)(const Scoring&, const Weights&, Sums, size_t first_row, size_t rows,
                        const Output&);
 };

@@ -13,6 +13,7 @@
 
 #include "engine/lanes_plan.h"
 #include "engine/rows.h"
+#include "engine/weights_add.h"
 #include "simd/hints.h"
 
 namespace treeop {
@@ -63,7 +64,7 @@ TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, size_t codes,
 }
 
 // Adds some chunks, which the plan covers, for each of `rows`.
-template <class Bytes>
+template <class Isa, class Bytes>
 void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range chunks, const Rows& rows,
                   Sums sums) {
   constexpr size_t kHeldGroups = 16;
@@ -90,7 +91,7 @@ void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range chunks, c
           }
         }
       });
-      add_leaves(weights, some, codes + shapes.first % kLanes, 1, 1, sums.from_row(row));
+      add_leaves<Isa>(weights, some, codes + shapes.first % kLanes, 1, 1, sums.from_row(row));
     }
   }
 }

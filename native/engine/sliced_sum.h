@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/sliced_leaves.h"
-#include "engine/sliced_masks.h"
+#include "engine/weights_add.h"
 
 namespace treeop {
 
@@ -44,9 +44,10 @@ void add_by_slices(const SlicedBlock& block, uint32_t index, Sums sums) {
   const size_t rows = block.rows.count;
   find_leaves<Isa>(block, chunk);
   if (!chunk.has_byte_codes) {
-    add_leaves(weights, {index, index + 1}, block.scratch.codes[0], kBlockRows, rows, sums);
-  } else if (!chunk.is_dense) {
-    add_leaves(weights, {index, index + 1}, block.scratch.byte_codes[0], kBlockRows, rows, sums);
+    add_leaves<Isa>(weights, {index, index + 1}, block.scratch.codes[0], kBlockRows, rows, sums);
+  } else if (chunk.storage != Storage::kTerms) {
+    add_leaves<Isa>(weights, {index, index + 1}, block.scratch.byte_codes[0], kBlockRows, rows,
+                    sums);
   } else if (chunk.has_doubles) {
     add_byte_codes<Isa>(block, chunk, weights.doubles.data(), sums);
   } else {

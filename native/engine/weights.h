@@ -3,8 +3,8 @@
 // The order depends on the forest alone, so every engine, batch size, thread count and
 // instruction set gives the same bits:
 //   1. Shapes are sorted, and cut into chunks of at most 16.
-//   2. In a dense chunk, the terms of one target are summed from 0 in order, and that sum is
-//      added to the target's slot. In a sparse chunk each vote is added straight to its slot.
+//   2. A chunk's weights for one target are summed from 0 in order, and that sum is added to the
+//      target's slot. If the chunk stores votes, each is added straight to its slot.
 //   3. Consecutive chunks form a segment, with slots of its own, so that threads can share a row.
 //      A target's score is its slots added in order.
 #pragma once
@@ -15,6 +15,7 @@
 
 #include "engine/aligned.h"
 #include "engine/shapes.h"
+#include "simd/mask.h"
 
 namespace treeop {
 
@@ -37,11 +38,17 @@ struct TermRun {
   Range terms;
 };
 
+enum class Storage : uint8_t {
+  kTerms,    // A table for each tree and target.
+  kVectors,  // A table for each shape, with every target's weight at each leaf.
+  kVotes,    // A list of (target, weight) for each leaf.
+};
+
 struct Chunk {
   Range shapes;
   Range runs;
   uint32_t slot_shift = 0;  // From a target to its slot in this chunk's segment.
-  bool is_dense = false;
+  Storage storage = Storage::kVotes;
   bool has_doubles = false;     // Some weight does not fit a float.
   bool has_byte_codes = false;  // Every leaf code is below 256.
 };
@@ -56,6 +63,7 @@ struct Weights {
   std::vector<Chunk> chunks;
   std::vector<Segment> segments;  // The first one has a slot for every target.
   size_t slots = 0;
+  size_t targets = 0;
   Aggregate aggregate = Aggregate::kSum;
 
   std::vector<TermRun> runs;
@@ -64,8 +72,9 @@ struct Weights {
   AlignedVector<double> doubles;
 
   Lists<Vote> votes;
-  std::vector<uint32_t> first_leaf;  // By shape: where its leaf codes start in `votes`.
+  std::vector<uint32_t> first_leaf;  // By shape: where its votes, or its vectors, start.
 
+  [[nodiscard]] size_t vector_width() const { return round_up(targets, kVectorUnit); }
   [[nodiscard]] Range shapes_of(Range some_chunks) const {
     return {chunks[some_chunks.first].shapes.first, chunks[some_chunks.last - 1].shapes.last};
   }
@@ -89,12 +98,5 @@ constexpr uint64_t kUnreached = 0x7ff8'0000'0000'0001U;
 
 // Puts `shapes` into the order of summation, and stores their weights.
 Weights arrange_weights(const Forest& forest, const Shapes& structure, std::vector<Shape>& shapes);
-
-void clear_slots(const Weights& weights, const Segment& segment, size_t rows, Sums sums);
-
-// Adds some chunks to `sums`. The code of their shape `s` for row `r` is `codes[s * stride + r]`.
-template <class Code>
-void add_leaves(const Weights& weights, Range chunks, const Code* codes, size_t stride, size_t rows,
-                Sums sums);
 
 }  // namespace treeop

@@ -28,11 +28,11 @@ struct Entry {
   Shape shape;
   std::vector<Column> columns;
   Range targets;
-  bool is_dense = false;
+  Storage storage = Storage::kVotes;
 
   // Shapes of one kind can share a chunk.
   [[nodiscard]] auto kind() const {
-    return std::make_tuple(!shape.can_slice(), !shape.has_byte_codes(), !is_dense);
+    return std::make_tuple(!shape.can_slice(), !shape.has_byte_codes(), storage);
   }
   [[nodiscard]] auto order() const {
     return std::make_tuple(kind(), targets.first, shape.can_slice() ? shape.codes : 0, shape.form);
@@ -50,6 +50,7 @@ class Arranger {
   Arranger(const Forest& forest, const Shapes& structure)
       : forest_(forest), structure_(structure), last_seen_(forest.scoring.targets) {
     weights_.aggregate = forest.scoring.aggregate;
+    weights_.targets = forest.scoring.targets;
   }
 
   Weights run(std::vector<Shape>& shapes) {
@@ -96,6 +97,8 @@ class Arranger {
         }
       }
     }
+    entry.storage = choose_storage(entry, votes);
+    if (entry.storage == Storage::kVectors) return entry;
     entry.targets = {};
     if (!entry.columns.empty()) {
       const auto [low, high] =
@@ -103,11 +106,20 @@ class Arranger {
                               [](Column a, Column b) { return a.target < b.target; });
       entry.targets = {low->target, high->target + 1};
     }
-    // Tables are looked up many rows at a time, which pays for a good share of zeros.
-    const bool is_small = entry.shape.has_byte_codes();
-    const bool is_full = entry.columns.size() * entry.shape.leaves <= 12 * votes;
-    entry.is_dense = forest_.scoring.adds() && (entry.columns.size() <= 2 || (is_small && is_full));
     return entry;
+  }
+
+  // Tables are read without a branch, which pays for a good share of zeros while they fit in cache.
+  [[nodiscard]] Storage choose_storage(const Entry& entry, size_t votes) const {
+    if (!forest_.scoring.adds()) return Storage::kVotes;
+    const size_t columns = entry.columns.size();
+    const bool each_copy_has_one = columns <= entry.shape.copies.size();
+    const size_t room = votes * (entry.shape.has_byte_codes() ? 16 : 6);
+    if (columns > 2 && weights_.targets > 2 &&
+        weights_.vector_width() * entry.shape.leaves <= room) {
+      return Storage::kVectors;
+    }
+    return columns <= 2 || each_copy_has_one ? Storage::kTerms : Storage::kVotes;
   }
 
   void add_chunk(uint32_t first) {
@@ -118,17 +130,55 @@ class Arranger {
                             entries_[chunk.shapes.last].kind() == entries_[first].kind();) {
       leaves += entries_[chunk.shapes.last++].shape.leaves;
     }
-    chunk.is_dense = entries_[first].is_dense;
+    chunk.storage = entries_[first].storage;
     chunk.has_byte_codes = entries_[first].shape.has_byte_codes();
-    if (chunk.is_dense) {
-      store_dense(chunk);
+    if (chunk.storage == Storage::kTerms) {
+      store_terms(chunk);
+    } else if (chunk.storage == Storage::kVectors) {
+      store_vectors(chunk);
     } else {
-      for (uint32_t shape = first; shape < chunk.shapes.last; ++shape) store_sparse(shape);
+      for (uint32_t shape = first; shape < chunk.shapes.last; ++shape) store_votes(shape);
     }
     weights_.chunks.push_back(chunk);
   }
 
-  void store_dense(Chunk& chunk) {
+  // Returns where the tables start in the pool that they went to.
+  uint32_t store_tables(Chunk& chunk, const std::vector<double>& tables) {
+    const Precision single(Element::kFloat);
+    chunk.has_doubles = !std::all_of(tables.begin(), tables.end(),
+                                     [&](double weight) { return single.holds(weight); });
+    const size_t first = chunk.has_doubles ? weights_.doubles.size() : weights_.floats.size();
+    if (first + tables.size() > UINT32_MAX) throw std::bad_alloc();
+    if (chunk.has_doubles) {
+      weights_.doubles.insert(weights_.doubles.end(), tables.begin(), tables.end());
+    } else {
+      for (const double weight : tables) weights_.floats.push_back(static_cast<float>(weight));
+    }
+    return static_cast<uint32_t>(first);
+  }
+
+  void store_vectors(Chunk& chunk) {
+    const size_t width = weights_.vector_width();
+    std::vector<double> tables;
+    for (uint32_t index = chunk.shapes.first; index < chunk.shapes.last; ++index) {
+      const Shape& shape = entries_[index].shape;
+      const size_t table = weights_.first_leaf[index] = size_of(tables);
+      tables.resize(table + round_up(shape.codes * width, kCacheLine / sizeof(float)));
+      for (size_t copy = 0; copy < shape.copies.size(); ++copy) {
+        for (const auto [leaf, code] : structure_.unfold(shape, copy).leaves) {
+          for (const Vote& vote : forest_.leaves[leaf]) {
+            tables[table + code * width + vote.target] += vote.weight;
+          }
+        }
+      }
+    }
+    const uint32_t first = store_tables(chunk, tables);
+    for (uint32_t index = chunk.shapes.first; index < chunk.shapes.last; ++index) {
+      weights_.first_leaf[index] += first;
+    }
+  }
+
+  void store_terms(Chunk& chunk) {
     std::vector<double> tables;
     std::vector<std::pair<uint32_t, Term>> terms;
     for (uint32_t index = chunk.shapes.first; index < chunk.shapes.last; ++index) {
@@ -151,21 +201,9 @@ class Arranger {
         }
       }
     }
-    const Precision single(Element::kFloat);
-    chunk.has_doubles = !std::all_of(tables.begin(), tables.end(),
-                                     [&](double weight) { return single.holds(weight); });
-    store_terms(chunk, std::move(terms));
-    if (chunk.has_doubles) {
-      weights_.doubles.insert(weights_.doubles.end(), tables.begin(), tables.end());
-    } else {
-      for (const double weight : tables) weights_.floats.push_back(static_cast<float>(weight));
-    }
-  }
-
-  void store_terms(Chunk& chunk, std::vector<std::pair<uint32_t, Term>> terms) {
     std::stable_sort(terms.begin(), terms.end(),
                      [](const auto& a, const auto& b) { return a.first < b.first; });
-    const size_t offset = chunk.has_doubles ? weights_.doubles.size() : weights_.floats.size();
+    const uint32_t offset = store_tables(chunk, tables);
     auto& runs = weights_.runs;
     chunk.runs.first = static_cast<uint32_t>(runs.size());
     for (auto [target, term] : terms) {
@@ -173,14 +211,14 @@ class Arranger {
       if (runs.size() == chunk.runs.first || runs.back().target != target) {
         runs.push_back({target, {index, index}});
       }
-      term.table += static_cast<uint32_t>(offset);
+      term.table += offset;
       weights_.terms.push_back(term);
       ++runs.back().terms.last;
     }
     chunk.runs.last = static_cast<uint32_t>(runs.size());
   }
 
-  void store_sparse(uint32_t index) {
+  void store_votes(uint32_t index) {
     const Shape& shape = entries_[index].shape;
     if (!shape.is_tree()) return;
     weights_.first_leaf[index] = static_cast<uint32_t>(weights_.votes.size());

@@ -161,6 +161,22 @@ struct Avx2 {
   using Lanes = Avx2Lanes<Value>;
   static constexpr size_t kHeldRows = 32;
 
+  template <size_t kUnits>
+  struct Doubles {
+    __m256d sums[kUnits] = {};
+    static TREEOP_INLINE __m256d four(const float* weights) {
+      return _mm256_cvtps_pd(_mm_loadu_ps(weights));
+    }
+    static TREEOP_INLINE __m256d four(const double* weights) { return _mm256_loadu_pd(weights); }
+    template <class Weight>
+    TREEOP_INLINE void add(const Weight* weights) {
+      for (size_t i = 0; i < kUnits; ++i) sums[i] = _mm256_add_pd(sums[i], four(weights + 4 * i));
+    }
+    TREEOP_INLINE void store(double* out) const {
+      for (size_t i = 0; i < kUnits; ++i) _mm256_storeu_pd(out + 4 * i, sums[i]);
+    }
+  };
+
   using Bits = __m256i;
 
   static TREEOP_INLINE Bits load(const uint64_t* words) {

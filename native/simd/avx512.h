@@ -1,6 +1,7 @@
 // The primitives for AVX-512 F, BW, DQ and VL. portable.h says what each one does.
 #pragma once
 
+#include "simd/avx2.h"
 #include "simd/hints.h"
 #include "simd/mask.h"
 #include "simd/x86.h"
@@ -165,6 +166,9 @@ struct Avx512 {
   template <class Value>
   using Lanes = Avx512Lanes<Value>;
   static constexpr size_t kHeldRows = 64;
+
+  template <size_t kUnits>
+  using Doubles = Avx2::Doubles<kUnits>;
 
   using Bits = __m512i;
 

@@ -14,6 +14,8 @@ namespace treeop {
 constexpr size_t kBlockRows = 512;
 constexpr size_t kWordRows = 64;
 constexpr size_t kMaskWords = kBlockRows / kWordRows;
+// Vector leaves are padded to a multiple of this many weights.
+constexpr size_t kVectorUnit = 4;
 // Byte i has bit i set.
 constexpr uint64_t kOwnBit = 0x8040'2010'0804'0201U;
 

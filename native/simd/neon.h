@@ -103,6 +103,9 @@ struct Neon {
   using Lanes = NeonLanes<Value>;
   static constexpr size_t kHeldRows = 16;
 
+  template <size_t kUnits>
+  using Doubles = Portable::Doubles<kUnits>;
+
   using Bits = uint64x2_t;
 
   static TREEOP_INLINE Bits load(const uint64_t* words) { return vld1q_u64(words); }

@@ -95,6 +95,17 @@ struct Portable {
   // How many rows' sums, or searches, fit in registers.
   static constexpr size_t kHeldRows = 8;
 
+  // The running sum of vector leaves of kUnits * kVectorUnit weights.
+  template <size_t kUnits>
+  struct Doubles {
+    std::array<double, kUnits * kVectorUnit> sums{};
+    template <class Weight>
+    TREEOP_INLINE void add(const Weight* weights) {
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] += weights[i];
+    }
+    TREEOP_INLINE void store(double* out) const { std::memcpy(out, sums.data(), sizeof sums); }
+  };
+
   // As much of a mask as fits a register.
   struct Bits {
     uint64_t low, high;
