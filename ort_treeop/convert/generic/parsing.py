@@ -18,6 +18,15 @@ _TOP_FIELDS = {
     "Model": {"decision_tree", "decisionTree", "ensemble", "custom_model", "customModel"},
 }
 _TOO_DEEP = "the generic tree model is nested too deeply: 30 levels of ensembles are supported"
+# SystemError is protobuf's answer to a lone surrogate in a JSON key or enum value.
+_PARSE_ERRORS = (
+    text_format.Error,
+    json_format.Error,
+    ValueError,
+    TypeError,
+    OverflowError,
+    SystemError,
+)
 _COMMENT = re.compile(r"#.*")
 _FIRST_FIELD = re.compile(r"\s*(\w+)\s*[:{<]")
 # A string or a comment, which stays as it is, or the `[host/type]` that opens an Any's content.
@@ -93,8 +102,10 @@ def _first_that_parses(names: tuple[str, ...], parse_as: Callable[[str], Any]) -
             return parse_as(name)
         except RecursionError:
             failure = TreeOpError(_TOO_DEEP)
-        except (text_format.ParseError, json_format.ParseError, ValueError, TypeError) as error:
+        except _PARSE_ERRORS as error:
             reason = str(error)
+            if "Message too deep" in reason:
+                raise TreeOpError(_TOO_DEEP) from error
             if len(reason) > 400:  # protobuf quotes the whole line, which may be the whole file.
                 reason = f"{reason[:200]} ... {reason[-200:]}"
             failure = TreeOpError(f"this is not a whole generic tree model: {reason}")

@@ -29,6 +29,7 @@ def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
     if options.dtype is not None and element_type(options.dtype) not in input_types:
         raise TreeOpError(f"an ONNX model keeps its inputs, and none of them is {options.dtype}")
     model = with_usable_standard_opset(model)
+    _require_text_names(model)
     operators = {node.op_type for node in all_nodes(model) if node.domain == ML_DOMAIN}
     if not any(map(is_legacy_node, all_nodes(model))) and "TreeEnsemble" not in operators:
         raise TreeOpError("this ONNX model has no tree node")
@@ -40,6 +41,15 @@ def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
     graph = rewritten.graph
     check_bytes(sum(part.ByteSize() for part in (*graph.node, *graph.initializer)))
     return rewritten
+
+
+def _require_text_names(model: onnx.ModelProto) -> None:
+    """protobuf hands over a name that is not UTF-8 as bytes, and will not take it back."""
+    names = [entry.domain for entry in model.opset_import]
+    names += [name for node in all_nodes(model) for name in (*node.input, *node.output)]
+    for name in names:
+        if not isinstance(name, str):
+            raise TreeOpError(f"the model is damaged: the name {name!r:.60} is not valid text")
 
 
 def _rewrite_nodes(model: onnx.ModelProto, types: InputTypes) -> None:

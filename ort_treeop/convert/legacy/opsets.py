@@ -60,8 +60,6 @@ def declare_opsets(model: onnx.ModelProto) -> None:
     versions[ML_DOMAIN] = max(versions.get(ML_DOMAIN, 0), ML_OPSET)
     del model.opset_import[:]
     for domain, version in versions.items():
-        if not isinstance(domain, str):
-            raise TreeOpError("the name of an opset is not valid text")
         model.opset_import.add(domain=domain, version=version)
     model.ir_version = max(model.ir_version, IR_VERSION)
 

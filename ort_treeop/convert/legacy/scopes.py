@@ -6,7 +6,13 @@ from collections.abc import Iterator
 
 import onnx
 
+from ort_treeop.convert.tree_node import ML_DOMAIN
+from ort_treeop.convert.writer import OPSET
 from ort_treeop.errors import TreeOpError
+
+# Operators of `ai.onnx.ml` for which ONNX infers nothing. Imputer, the other one, keeps its type.
+_GIVE_FLOAT = ("FeatureVectorizer", "LinearRegressor", "Normalizer", "SVMRegressor", "Scaler")
+_FLOAT = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
 
 Types = ChainMap[str, onnx.TypeProto]
 
@@ -57,7 +63,7 @@ class InputTypes:
     @functools.cached_property
     def _inferred(self) -> list[Types]:
         try:
-            inferred = onnx.shape_inference.infer_shapes(self._model)
+            inferred = onnx.shape_inference.infer_shapes(_inferable(self._model))
         except (
             onnx.shape_inference.InferenceError,
             onnx.checker.ValidationError,
@@ -65,3 +71,22 @@ class InputTypes:
         ) as error:
             raise TreeOpError(f"the graph is not valid: {error}") from error
         return [types for _, types in scopes(inferred.graph)]
+
+
+def _inferable(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy in which types flow past the operators that have no inference of their own."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    if all(entry.domain for entry in copy.opset_import):
+        copy.opset_import.add(domain="", version=OPSET)
+    for graph, types in scopes(copy.graph):
+        for node in graph.node:
+            if node.domain == ML_DOMAIN and node.op_type == "Imputer":
+                node.domain, node.op_type = "", "Identity"
+            elif node.domain == ML_DOMAIN and node.op_type in _GIVE_FLOAT:
+                graph.value_info.extend(
+                    onnx.ValueInfoProto(name=name, type=_FLOAT)
+                    for name in node.output
+                    if name not in types
+                )
+    return copy

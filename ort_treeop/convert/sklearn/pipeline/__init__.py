@@ -67,14 +67,15 @@ def read(pipeline: Any, options: Options) -> onnx.ModelProto:
     )
 
     tree_columns = inner.tree_columns or range(inner.n_features)
-    keeps_absent = all(isinstance(step, _ENTRYWISE) for step in steps)
+    keeps_absent = inner.sparse_absent == "zero" or all(isinstance(s, _ENTRYWISE) for s in steps)
     metadata = dataclasses.replace(
         inner,
         n_features=n_features,
         precision="float64",
         feature_names=names,
         categories=inputs.tables(),
-        sparse_absent=inner.sparse_absent if keeps_absent else "zero",
+        unused_columns=inputs.unused(n_features),
+        sparse_absent=inner.sparse_absent if keeps_absent else "undefined",
         tree_columns=tuple(None if n is None else table.columns[n].source for n in tree_columns),
     )
     write_metadata(model, metadata)

@@ -4,6 +4,7 @@ skl2onnx rearranges them, or keeps their constants in float32, which moves rows 
 Each function returns a value of the table's type.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -108,6 +109,38 @@ def _log1p(graph: Graph, x: str) -> str:
     return graph.add("Where", graph.add("Equal", u, 1), x, corrected)
 
 
+def _normalizer(step: Any, table: Table) -> str:
+    graph = table.graph
+    sizes = graph.add("Abs", table.name)
+    reduction = {"l1": "ReduceSum", "l2": "ReduceL2", "max": "ReduceMax"}[step.norm]
+    norms = graph.add(reduction, sizes, graph.integers([1]))
+    smallest = np.finfo(table.stored).tiny if table.sparse else 10 * np.finfo(table.stored).eps
+    norms = graph.add("Where", graph.add("Less", norms, smallest), 1, norms)
+    return graph.add("Div", table.name, norms)
+
+
+def _power_transformer(step: Any, table: Table) -> str:
+    graph, rows = table.graph, table.name
+
+    def box_cox(logarithm: str, power: Any) -> str:
+        is_zero = np.abs(power) < np.spacing(1.0)
+        raised = graph.add("Sub", graph.add("Exp", graph.add("Mul", logarithm, power)), 1)
+        scaled = graph.add("Div", raised, np.where(is_zero, 1, power))
+        return graph.add("Where", graph.constant(is_zero, bool), logarithm, scaled)
+
+    if step.method == "box-cox":
+        result = box_cox(graph.add("Log", rows), step.lambdas_)
+    else:
+        logarithm = _log1p(graph, graph.add("Abs", rows))
+        negative = graph.add("Neg", box_cox(logarithm, 2 - step.lambdas_))
+        result = graph.add(
+            "Where", graph.add("Less", rows, 0), negative, box_cox(logarithm, step.lambdas_)
+        )
+    if not step.standardize:
+        return result
+    return _standard_scaler(step._scaler, dataclasses.replace(table, name=result))
+
+
 _FUNCTIONS: dict[Any, Callable[[Graph, str], str]] = {
     np.abs: lambda graph, x: graph.add("Abs", x),
     np.negative: lambda graph, x: graph.add("Neg", x),
@@ -117,7 +150,6 @@ _FUNCTIONS: dict[Any, Callable[[Graph, str], str]] = {
     np.log: lambda graph, x: graph.add("Log", x),
     np.log1p: _log1p,
 }
-INEXACT_FUNCTIONS = (np.exp, np.log, np.log1p)
 
 
 def _function(step: Any, table: Table) -> str:
@@ -138,5 +170,16 @@ RECIPES: dict[type, Callable[[Any, Table], str]] = {
     preprocessing.Binarizer: _binarizer,
     preprocessing.KBinsDiscretizer: _discretizer,
     preprocessing.PolynomialFeatures: _polynomial_features,
+    preprocessing.Normalizer: _normalizer,
+    preprocessing.PowerTransformer: _power_transformer,
     preprocessing.FunctionTransformer: _function,
 }
+
+
+def repeats_every_digit(step: Any) -> bool:
+    """For a step with a recipe. Long sums, exp and log round differently in each library."""
+    if isinstance(step, preprocessing.Normalizer):
+        return bool(step.norm == "max")
+    if isinstance(step, preprocessing.FunctionTransformer):
+        return step.func not in (np.exp, np.log, np.log1p)
+    return not isinstance(step, preprocessing.PowerTransformer)

@@ -47,7 +47,9 @@ def indicate(indicator: Any, table: Table, inputs: Inputs) -> Table:
     if len(indicator.features_) == 0:
         return table.emptied()
     source = table.select(indicator.features_)
-    if _marker(indicator) is not None:
+    if _marker(indicator) is None:
+        inputs.use_gaps(source.columns)
+    else:
         inputs.use_as_numbers(source.columns, indicator)
     columns = [Column(np.dtype(bool))] * len(source.columns)
     sparse = table.sparse if indicator.sparse == "auto" else indicator.sparse

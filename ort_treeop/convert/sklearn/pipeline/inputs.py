@@ -14,6 +14,7 @@ class Inputs:
     def __init__(self, names: Sequence[str] | None) -> None:
         self._names = names
         self._numbers: set[int | None] = set()
+        self._gaps: set[int | None] = set()
         self._codes: dict[int, dict[Any, int]] = {}
         self._closed: set[int] = set()
         self._final_tables: list[CategoryTable] = []
@@ -65,6 +66,14 @@ class Inputs:
                 )
             used.add(table.column)
         return tuple(sorted(tables, key=lambda table: table.column or 0))
+
+    def use_gaps(self, columns: Iterable[Column]) -> None:
+        """Only whether a value is missing matters."""
+        self._gaps.update(column.source for column in columns)
+
+    def unused(self, n_features: int) -> tuple[int, ...]:
+        used = {*self._numbers, *self._gaps, *(table.column for table in self.tables())}
+        return tuple(column for column in range(n_features) if column not in used)
 
     def _source(self, column: Column) -> int:
         if column.source is None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ort_treeop.convert.graph import element_type
 from ort_treeop.convert.sklearn.fitted import known_class, name_of
-from ort_treeop.convert.sklearn.pipeline.arithmetic import INEXACT_FUNCTIONS, RECIPES
+from ort_treeop.convert.sklearn.pipeline.arithmetic import RECIPES, repeats_every_digit
 from ort_treeop.convert.sklearn.pipeline.inputs import Inputs
 from ort_treeop.convert.sklearn.pipeline.table import PREFIX, Column, Table
 from ort_treeop.convert.tree_node import ML_DOMAIN, ML_OPSET
@@ -32,7 +32,7 @@ def transform(step: Any, table: Table, inputs: Inputs) -> Table:
         name, dtype = _through_skl2onnx(step, table), np.dtype(np.float64)
     else:
         name, dtype = RECIPES[kind](step, table), table.stored
-    is_exact = kind is not None and getattr(step, "func", None) not in INEXACT_FUNCTIONS
+    is_exact = kind is not None and repeats_every_digit(step)
 
     rows, wanted, sparse = _trials(step, table)
     if not is_exact and wanted.dtype != np.float64:
@@ -105,7 +105,9 @@ def _trial_rows(step: Any, width: int) -> Iterator[NDArray[Any]]:
         ):
             rows = value.reshape(-1, width)
             if len(rows):
-                yield rows[rng.integers(len(rows), size=_ROWS_PER_TRIAL)] * (1 + noise / 10)
+                drawn = np.take_along_axis(rows, rng.integers(len(rows), size=noise.shape), axis=0)
+                yield drawn
+                yield drawn * (1 + noise / 10)
 
 
 def _run(
