@@ -19,7 +19,9 @@ def reading(trainer: str) -> Iterator[None]:
     except TreeOpError:
         raise
     except KeyError as error:
-        raise TreeOpError(f"the {trainer} model is damaged: it lacks {error}") from error
+        raise TreeOpError(
+            f"the {trainer} model is damaged: {error} is a missing field or an unknown value"
+        ) from error
     except (
         ArithmeticError,
         AttributeError,

@@ -30,8 +30,14 @@ def add_tree_node(graph: Graph, forest: Forest, rows: str) -> TreeNode:
     """
     check_count("targets", forest.n_targets, MAX_TARGETS)
     forest.validate()
-    rows, forest, category_columns = _round_categories(graph, forest, rows)
-    forest = respell(forest, graph.dtype)
+    # Respelling turns some members into EQ tests, which must read the value that the trainer
+    # looks up: the plain column if it does not round, else the rounded copy.
+    if forest.rounding == Rounding.EXACT:
+        forest = respell(forest, graph.dtype)
+        rows, forest, category_columns = _round_categories(graph, forest, rows)
+    else:
+        rows, forest, category_columns = _round_categories(graph, forest, rows)
+        forest = respell(forest, graph.dtype)
     if _trainer_narrows(graph, forest) and (forest.mode == Mode.EQ).any():
         rows = _through_float32(graph, rows)
     layout = separate_lookalikes(lay_out(forest, graph.dtype))
@@ -73,14 +79,9 @@ def _round_categories(graph: Graph, forest: Forest, rows: str) -> tuple[str, For
         whole = graph.add("Floor", graph.add("Abs", values))
         values = graph.add("Mul", graph.add("Sign", values), whole)
     else:
-        # The builtin would truncate a fraction, so swap it for a number that is in no set.
-        members = forest.member_value
+        # The builtin would truncate a fraction. By now sets hold only whole numbers from 0.
         fractional = graph.add("Less", graph.add("Floor", values), values)
-        for member in np.unique(members[members != np.floor(members)]):
-            is_member = graph.add("Equal", values, member)
-            fractional = graph.add("And", fractional, graph.add("Not", is_member))
-        stranger = np.setdiff1d(-1.0 - np.arange(len(members) + 1), members)[-1]
-        values = graph.add("Where", fractional, stranger, values)
+        values = graph.add("Where", fractional, -1, values)
     forest = dataclasses.replace(forest, feature=feature, n_features=width + len(columns))
     return graph.add("Concat", rows, values, axis=1), forest, columns.tolist()
 

@@ -14,8 +14,21 @@ from tests.convert.support import DTYPES, assert_model_gives, tree_nodes
 
 COMPARISONS = [operator.le, operator.lt, operator.ge, operator.gt, operator.eq, operator.ne]
 FLOAT32_MAX = float(np.finfo(np.float32).max)
-EDGES = [0.1, -0.1, 1e-46, 40.5, -3, 2**24 + 1, 2**32 + 31, FLOAT32_MAX, 1e300, np.inf, -np.inf]
-VALUES = np.array([0, 1, 2, 3, 1, 2, 30, 31, 32, 64, 100_500, *EDGES])
+EDGES = [
+    0.5,
+    0.1,
+    -0.1,
+    1e-46,
+    40.5,
+    -3,
+    2**24 + 1,
+    2**32 + 31,
+    FLOAT32_MAX,
+    1e300,
+    np.inf,
+    -np.inf,
+]
+VALUES = np.array([0, 1, 2, 3, 31, 32, 40, 1.5, 30, 64, 100_500, *EDGES])
 ROUND = {Rounding.EXACT: float, Rounding.FLOOR: np.floor, Rounding.TRUNCATE: np.trunc}
 
 
@@ -49,7 +62,7 @@ def random_forest(rng):
     nodes = np.arange(n_nodes)
     children = np.where(nodes < n_splits, nodes + rng.integers(1, 7, (2, n_nodes)), LEAF)
     n_weights, n_members = rng.integers(0, 20), rng.integers(0, 20)
-    values = VALUES[: rng.choice([4, len(VALUES)])]
+    values = VALUES[: rng.choice([4, 8, len(VALUES)])]
     return Forest(
         roots=rng.integers(0, 10, rng.integers(0, 5)).astype(np.int32),
         true_child=children[0].astype(np.int32),
@@ -99,6 +112,38 @@ def roots_written(tree, n_targets):
 def test_pure_leaves_need_no_copies_and_dense_leaves_one_per_target():
     assert roots_written(stump([[0, 0, 0], [1, 0, 0], [0, 0, 1]]), 3) == 1
     assert roots_written(stump([[0, 0, 0], [1, 2, 3], [4, 0, 6]]), 3) == 3
+
+
+def test_a_fractional_member_of_one_set_is_no_member_of_another():
+    trees = [
+        stump([0, 1, 0], mode=Mode.MEMBER, sets={0: [-1, 0.5]}),
+        stump([0, 10, 0], mode=Mode.MEMBER, sets={0: [0, 31]}),
+    ]
+    model = write(Forest.from_trees(trees, n_targets=1, n_features=1), np.float32)
+    rows = np.float32([[0.5], [0], [-1], [31.5], [31]])
+    assert_model_gives(model, rows, {"prediction": [1, 10, 1, 0, 10]})
+
+
+@pytest.mark.parametrize(
+    "values", [(1, 2), (0, 1), (30, 31), (31, 32), (40, 41), (1.5, 2), (-1, 2)]
+)
+@pytest.mark.parametrize("mode", [Mode.EQ, Mode.MEMBER])
+@pytest.mark.parametrize("differ_in", ["nothing", "target", "missing"])
+def test_chained_equality_tests_with_equal_weights_stay_apart(values, mode, differ_in):
+    tree = Tree(
+        true_child=[2, 3, -1, -1, -1],
+        false_child=[1, 4, -1, -1, -1],
+        feature=[0] * 5,
+        threshold=[*values, 0, 0, 0],
+        value=[[0, 0], [0, 0], [1, 0], [0, 1] if differ_in == "target" else [1, 0], [5, 0]],
+        mode=mode,
+        missing_true=[False, differ_in == "missing", False, False, False],
+        sets={0: values[:1], 1: values[1:]} if mode == Mode.MEMBER else {},
+    )
+    forest = Forest.from_trees([tree], n_targets=2, n_features=1)
+    rows = np.add.outer([*values, np.nan], [-0.5, 0, 0.5]).astype(np.float32).reshape(-1, 1)
+    expected = [walk(forest, row) for row in rows]
+    assert_model_gives(write(forest, np.float32), rows, {"prediction": expected})
 
 
 def test_a_cycle_is_refused():

@@ -10,6 +10,8 @@ from ort_treeop.convert.parsing import given_names, integers
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import CategoryTable
 
+_NAN_PASSES = {"AsIs": False, "AsFalse": False, "AsTrue": True}
+
 
 def refuse_features(kind: str, names: Iterable[object]) -> None:
     if listed := ", ".join(map(str, names)):
@@ -70,7 +72,7 @@ class Features:
         """A split's column, mode, threshold and result for NaN. True sets a bit or goes right."""
         if split["split_type"] == "FloatFeature":
             feature = self._numeric[split["float_feature_index"]]
-            nan_passes = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
+            nan_passes = feature["has_nans"] and _NAN_PASSES[feature["nan_value_treatment"]]
             return feature["flat_feature_index"], Mode.GT, split["border"], bool(nan_passes)
         if split["split_type"] == "OneHotFeature":
             index = split["cat_feature_index"]
