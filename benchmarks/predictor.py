@@ -22,7 +22,6 @@ import pyarrow.parquet as pq
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 import ort_treeop
-from ort_treeop.predictor import Predictor
 
 ROUNDS = 40
 CALLS = 1000
@@ -54,7 +53,7 @@ def microseconds(calls: Sequence[tuple[Callable[[Any], Any], Sequence[Any]]]) ->
 
 
 def report_overhead(kind: type, method: str, output: str) -> None:
-    predictor = Predictor(train(kind, 32), threads=1)
+    predictor = ort_treeop.Predictor(train(kind, 32), threads=1)
     options = ort_treeop.register()
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(predictor.to_onnx().SerializeToString(), options)
@@ -93,7 +92,7 @@ def memory(n_rows: int, n_columns: int) -> None:
     print("|---|---:|---:|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model = Predictor(train(GradientBoostingClassifier, n_columns)).to_onnx()
+        model = ort_treeop.Predictor(train(GradientBoostingClassifier, n_columns)).to_onnx()
         onnx.save(model, folder / "model.onnx")
         write_rows(folder, n_rows, n_columns)
         for suffix in ("csv", "parquet"):

@@ -23,7 +23,6 @@ def read_features(model: onnx.ModelProto, metadata: Metadata | None) -> Features
         metadata,
         reader="sklearn" if is_pipeline or model.producer_name == "skl2onnx" else trainer,
         absent=_absent_value(model, metadata),
-        used=_selected_columns(model.graph) if is_pipeline else None,
     )
 
 
@@ -85,10 +84,10 @@ def serve_batches(graph: onnx.GraphProto) -> None:
     del graph.value_info[:]
 
 
-def _absent_value(model: onnx.ModelProto, metadata: Metadata | None) -> float:
+def _absent_value(model: onnx.ModelProto, metadata: Metadata | None) -> float | None:
     """What an entry that a sparse matrix leaves out stands for: NaN for XGBoost, else zero."""
     if metadata is not None:
-        return np.nan if metadata.sparse_absent == "missing" else 0.0
+        return {"missing": np.nan, "zero": 0.0, "undefined": None}[metadata.sparse_absent]
     # Of the four trainers, only XGBoost tests with `<`.
     for attribute in _tree_attributes(model.graph, "nodes_modes"):
         if b"BRANCH_LT" in attribute.strings:
@@ -106,19 +105,6 @@ def splits_on_first_column(model: onnx.ModelProto, metadata: Metadata | None) ->
         not first.isdisjoint(attribute.ints)
         for attribute in _tree_attributes(model.graph, "nodes_featureids")
     )
-
-
-def _selected_columns(graph: onnx.GraphProto) -> set[int] | None:
-    """The columns that a converted Pipeline picks from its input. None if it takes it whole."""
-    constants = {node.output[0]: node for node in graph.node if node.op_type == "Constant"}
-    columns: set[int] = set()
-    for node in graph.node:
-        if graph.input[0].name in node.input:
-            if node.op_type != "Gather" or node.input[1] not in constants:
-                return None
-            indices = numpy_helper.to_array(constants[node.input[1]].attribute[0].t)
-            columns.update(indices.ravel().tolist())
-    return columns or None
 
 
 def _tree_attributes(graph: onnx.GraphProto, name: str) -> Iterator[onnx.AttributeProto]:

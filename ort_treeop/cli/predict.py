@@ -51,6 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="one more mark for a missing value, beside an empty cell, NA, NaN and null",
     )
     add("--empty-rows", choices=["skip", "score"], help="what to do with rows of empty cells")
+    add(
+        "--lookalikes",
+        choices=["match", "unseen"],
+        help="what to do with a category that differs from a known one in case or a final period",
+    )
     add("--first-index", type=int, choices=[0, 1], help="the libsvm index of the first column")
 
 

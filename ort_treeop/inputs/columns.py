@@ -108,7 +108,8 @@ def table_of(names: Sequence[str], columns: Sequence[Column]) -> Table:
 def as_array(cells: Any) -> NDArray[Any]:
     """Like `np.asarray`, but masked values are missing, and numbers beside text stay numbers."""
     if isinstance(cells, np.ma.MaskedArray) and np.ma.is_masked(cells):
-        return np.where(cells.mask, np.nan if cells.dtype.kind in "biuf" else None, cells.data)
+        missing: Any = np.nan if cells.dtype.kind in "biuf" else None
+        return np.where(cells.mask, missing, cells.data)
     try:
         array = np.asarray(cells)
     except ValueError as error:

@@ -1,7 +1,7 @@
 """What a graph takes, and the feeds that give it a user's rows."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,15 +38,14 @@ class Features:
         metadata: Metadata | None,
         *,
         reader: str | None,
-        absent: float,
-        used: Collection[int] | None,
+        absent: float | None,
     ) -> None:
         """
         reader: the library that read the rows in training, if known.
-        absent: what an entry that a sparse matrix leaves out stands for.
-        used: the columns that a Pipeline does not drop. The others may be absent, or hold anything.
+        absent: what an entry that a sparse matrix leaves out stands for, if any value does.
         """
-        self.inputs, self.absent, self._reader, self._used = inputs, absent, reader, used
+        self.inputs, self._absent, self._reader = inputs, absent, reader
+        self._unused = frozenset(metadata.unused_columns if metadata else ())
         widths = [graph_input.width or 0 for graph_input in inputs]
         if len(inputs) > 1 and not all(widths):
             raise TreeOpError("the model has several inputs, and does not say how wide each is")
@@ -77,10 +76,20 @@ class Features:
     def is_all_text(self) -> bool:
         text_inputs = sum(each.width or 0 for each in self.inputs if each.dtype.kind == "O")
         text = text_inputs + sum(recoder.holds_text for recoder in self._recoders)
-        return text == (self.count if self._used is None else len(self._used))
+        return text + len(self._unused) == self.count
 
     def uses(self, feature: int) -> bool:
-        return self._used is None or feature in self._used
+        """False for a column that a Pipeline drops, which may be absent or hold anything."""
+        return feature not in self._unused
+
+    @property
+    def absent(self) -> float:
+        if self._absent is None:
+            raise TreeOpError(
+                "the model takes no sparse rows, as no one value stands for an absent entry after "
+                "its Pipeline's steps: pass dense rows"
+            )
+        return self._absent
 
     def are_float32(self, rows: Any) -> bool:
         """Whether scikit-learn would compute on these rows' numbers in float32."""
@@ -112,7 +121,7 @@ class Features:
             return self._table_feeds(table)
         sparse = sys.modules.get("scipy.sparse")
         is_sparse = sparse is not None and sparse.issparse(rows)
-        matrix = rows if is_sparse else as_array(rows)
+        matrix: Any = rows if is_sparse else as_array(rows)
         self._check_shape(matrix, type(rows).__name__)
         return self._array_feeds(matrix.tocsr() if is_sparse else matrix)
 
@@ -124,10 +133,10 @@ class Features:
             return dict(zip(used, found, strict=True))
         positions = [position for position, name in enumerate(names) if name not in ignored]
         if not positions or len(positions) != (self.count or len(positions)):
-            found = [names[position] for position in positions]
+            given = [names[position] for position in positions]
             raise TreeOpError(
                 f"the model takes {self.count or 'its'} columns by position, as it stores no "
-                f"names, but the table has {len(found)}: {listed(found)}"
+                f"names, but the table has {len(given)}: {listed(given)}"
             )
         return {i: position for i, position in enumerate(positions) if self.uses(i)}
 
@@ -140,8 +149,8 @@ class Features:
         candidates = [feature for feature in categorical if feature not in placed]
         if len(candidates) != len(unplaced):
             raise TreeOpError(
-                f"the model was trained on {len(unplaced)} category columns and does not say which, "
-                f"but the table has {len(candidates)}: give them a category type, as in training "
+                f"the model was trained on {len(unplaced)} category columns and does not say "
+                f"which, but the table has {len(candidates)}: give them a category type, as in training "
                 "(in the command, name them with --categories)"
             )
         return placed | dict(zip(candidates, unplaced, strict=True))

@@ -28,7 +28,7 @@ def find_columns(
     for position, name in enumerate(names):
         exact[name].append(position)
     inexact = [name for name in wanted if name not in exact]
-    loose = defaultdict(list)
+    loose: dict[str, list[int]] = defaultdict(list)
     if inexact:
         for name in exact.keys() - set(wanted):
             loose[spelling(name)] += exact[name]

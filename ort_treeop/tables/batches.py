@@ -26,6 +26,7 @@ class ReadOptions:
     header: bool | None = None
     missing: Sequence[str] = ()
     empty_rows: str | None = None
+    lookalikes: str | None = None
     first_index: int | None = None
 
 

@@ -2,19 +2,19 @@
 
 import contextlib
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ort_treeop.inputs.casts import map_cells
 from ort_treeop.inputs.categories import Recoder
 from ort_treeop.inputs.columns import CellError, Column, arrow_column
 from ort_treeop.tables.batches import ReadOptions
+from ort_treeop.tables.spellings import TRUTH, Speller
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
-_TRUTH = {"false": "0", "true": "1"}
 _MINUS_SIGN = "\u2212"
 
 
@@ -25,11 +25,13 @@ class CellReader:
         self._decimal_comma = options.decimal == ","
         self._extra_missing = [text.strip().lower() for text in options.missing]
         self._missing = [*MISSING, *self._extra_missing]
+        self._lookalikes = options.lookalikes
+        self._spellers: dict[Recoder, Speller] = {}
 
     def looks_like_value(self, cell: str) -> bool:
         """Whether a cell is a number, with either decimal mark, or a mark for a missing one."""
         text = cell.strip().lower().replace(_MINUS_SIGN, "-")
-        is_word = text in self._missing or text in _TRUTH
+        is_word = text in self._missing or text in TRUTH
         return bool(text) and (is_word or bool(re.fullmatch(NUMBER, text.replace(",", "."))))
 
     def numbers(self, cells: pa.Array) -> Column:
@@ -47,16 +49,22 @@ class CellReader:
     def categories(self, cells: pa.Array, recoder: Recoder | None) -> Column:
         """Text as the model spells it. A category named `NA` is that category."""
 
-        def spelled(cell: str) -> Any:
+        def spelled(cell: str) -> str | None:
             text = cell.strip()
             if recoder is None:
                 return text or None
-            whole = _TRUTH.get(text.lower(), re.sub(r"^(-?\d+)[.,]0+$", r"\1", text))
-            known = next(filter(recoder.knows, (cell, text, whole)), None)
-            return known if known is not None or text.lower() in self._missing else text
+            if recoder not in self._spellers:
+                self._spellers[recoder] = Speller(recoder, self._lookalikes)
+            speller = self._spellers[recoder]
+            known = cell if recoder.knows(cell) else speller.same(cell)
+            if known is not None or text.lower() in self._missing:
+                return known
+            return speller.similar(cell) or text
 
         column = arrow_column(cells)
-        return column._replace(values=np.array([spelled(v) for v in column.values], object))
+        values = np.empty(len(column.values), object)
+        values[column.codes] = map_cells(column, spelled, object)
+        return column._replace(values=values)
 
     def _cleaned(self, cells: pa.Array) -> pa.Array:
         """The cells as plain numerals, with null for the missing ones."""
@@ -67,7 +75,7 @@ class CellReader:
             replacements |= {".": "?", ",": "."}  # A point may then group thousands.
         for old, new in replacements.items():
             text = pc.replace_substring(text, old, new)
-        for word, digit in _TRUTH.items():
+        for word, digit in TRUTH.items():
             text = pc.if_else(pc.equal(text, word), digit, text)
         row = pc.index(pc.match_substring_regex(text, f"^{NUMBER}$"), False).as_py()
         if row >= 0:

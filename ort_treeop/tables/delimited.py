@@ -36,9 +36,10 @@ def read_delimited(path: Path, features: Features, options: ReadOptions) -> Iter
         layout = find_layout(head, features, options)
         names = layout.names
         chosen = select_columns(names, features, options, named=layout.has_header)
+        reader = CellReader(options)
         for block in _Splitter(layout, chosen, options).blocks(head[layout.lines_above :], file):
             try:
-                columns = _typed_columns(block, chosen, features, options)
+                columns = _typed_columns(block, chosen, features, reader)
             except CellError as error:
                 raise TreeOpError(error.at("line", block.lines)) from error
             kept = {names[position]: block.cells[position] for position in chosen.kept}
@@ -46,9 +47,8 @@ def read_delimited(path: Path, features: Features, options: ReadOptions) -> Iter
 
 
 def _typed_columns(
-    block: _Block, chosen: Selection, features: Features, options: ReadOptions
+    block: _Block, chosen: Selection, features: Features, reader: CellReader
 ) -> dict[int, Column]:
-    reader = CellReader(options)
     declared = [i for i, position in chosen.features.items() if position in chosen.categories]
     recoders = features.recoders(declared)
     dtypes = features.dtypes(len(chosen.features))

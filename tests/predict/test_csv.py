@@ -48,6 +48,7 @@ SAME_AS_CLEAN = {
     "other names": " ID,Petal_Length , WIDTH,Region\n" + BODY,
     "spaces": CLEAN.replace(",", ", "),
     "padded cells": CLEAN.replace("EU", " EU ").replace("1.25", "1.25\u00a0"),
+    "invisible differences": CLEAN.replace("h e", "h\u00a0 e").replace("ü", "u\u0308\u200b"),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters in rows": CLEAN.replace(BODY, BODY.replace("\n", ",\n")),
     "other numerals": CLEAN.replace("1.25", "+125E-2").replace("-0.75", "\u2212.75"),
@@ -92,6 +93,7 @@ def test_gives_the_clean_files_result(form, score, expected):
         (CLEAN.replace(",", ";").replace(".", ","), "utf-8", ["--decimal", ","]),
         (rewritten(lambda row: [c.replace(".", ",") for c in row]), "utf-8", ["--decimal", ","]),
         (CLEAN.replace(",,", ",?,"), "utf-8", ["--missing", "?"]),
+        (CLEAN.replace("south", "South").replace("EU", "EU."), "utf-8", ["--lookalikes", "match"]),
         (CLEAN, "cp1252", ["--encoding", "cp1252"]),
         (CLEAN, "utf-16", ["--encoding", "utf-16"]),
     ],
@@ -125,6 +127,21 @@ def test_names_the_option_that_reads_the_file(text, encoding, option, score, exp
 )
 def test_a_fault_is_reported_by_place(text, message, score):
     assert message in score(text, refused=True)
+
+
+def test_a_lookalike_can_be_an_unseen_category(score, expected):
+    got = score(CLEAN.replace("Zü", "zü"), "--lookalikes", "unseen")
+    assert got.tolist() == score(CLEAN.replace("Zürich", "elsewhere")).tolist()
+    assert not np.allclose(got, expected)
+
+
+@pytest.mark.parametrize("trainer", ["lightgbm", "catboost"])
+def test_categories_that_were_trained_with_their_padding(trainer, score, saved):
+    text = "age, job\n" + "30, Private\n30, State\n40, None\n" * 30
+    frame = pd.read_csv(io.StringIO(text), dtype={" job": "category"})
+    settings = {"cat_features": [1], "one_hot_max_size": 9} if trainer == "catboost" else {}
+    trained = new_model(trainer, **settings).fit(frame, np.arange(90) % 3)
+    assert_close(score(text, model=saved(trained)), trained.predict(frame))
 
 
 def test_a_point_is_not_read_beside_decimal_commas(score):

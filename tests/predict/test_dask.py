@@ -15,7 +15,7 @@ from tests.predict.trainers import new_model
 
 ROOT = Path(__file__).parents[2]
 # Each worker notes its process id whenever it creates a session or runs one.
-PRELOAD = """
+NOTE_SESSIONS = """
 import os, onnxruntime
 
 def note(event):
@@ -55,10 +55,10 @@ def test_the_recipe_gives_local_bits_with_one_session_a_worker(flowers, saved, t
             dashboard_address="127.0.0.1:0",  # Keeps the scheduler's status routes on loopback.
             scheduler_kwargs={"dashboard": False},
             local_directory=tmp_path,
-            preload=[PRELOAD.format(folder=str(tmp_path))],
         ) as cluster,
         Client(cluster) as client,
     ):
+        client.run(exec, NOTE_SESSIONS.format(folder=str(tmp_path)), {})
         workers = sorted(map(str, client.run(os.getpid).values()))
         environment = os.environ | {"DASK_SCHEDULER_ADDRESS": cluster.scheduler_address}
         subprocess.run(
@@ -68,7 +68,7 @@ def test_the_recipe_gives_local_bits_with_one_session_a_worker(flowers, saved, t
     assert len(set(workers)) == 2
     assert sorted((tmp_path / "created.log").read_text().split()) == workers
     ran = (tmp_path / "ran.log").read_text().split()
-    assert len(ran) > 2
+    assert len(ran) == 12
     assert set(ran) == set(workers)
     scored = pd.read_parquet(tmp_path / "scored").sort_values("id")
     local = Predictor(trained).predict_columns(frame)

@@ -1,5 +1,6 @@
 """scikit-learn Pipelines, which take raw columns."""
 
+import dataclasses
 import io
 import pickle
 
@@ -7,10 +8,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from ort_treeop import TreeOpError, convert
+from ort_treeop.metadata import read_metadata, write_metadata
 from ort_treeop.predictor import Predictor
 from tests.predict.trainers import assert_close, assert_same_answer, new_model, numeric_rows
 
@@ -61,6 +65,13 @@ def test_steps_compute_in_the_precision_of_the_rows():
     for rows in (narrow, wide):
         assert_same_answer(predictor.predict(rows), model.predict(rows))
         assert_same_answer(predictor.predict(pd.DataFrame(rows)), model.predict(rows))
+
+
+def test_sparse_rows_are_refused_where_no_value_stands_for_an_absent_entry():
+    model = convert(new_model("xgboost").fit(X, Y))
+    write_metadata(model, dataclasses.replace(read_metadata(model), sparse_absent="undefined"))
+    with pytest.raises(TreeOpError, match="pass dense rows"):
+        Predictor(model).predict(scipy.sparse.csr_matrix(X))
 
 
 def test_integers_reach_the_steps_unrounded():

@@ -1,0 +1,55 @@
+"""Find the model's category for a cell of a text file, which a person may have typed."""
+
+import re
+import unicodedata
+from collections import defaultdict
+
+from ort_treeop.errors import TreeOpError
+from ort_treeop.inputs.categories import Recoder
+from ort_treeop.inputs.names import listed
+
+TRUTH = {"false": "0", "true": "1"}
+
+
+class Speller:
+    """`lookalikes` is the command's option: `match`, `unseen`, or None to refuse them."""
+
+    def __init__(self, recoder: Recoder, lookalikes: str | None) -> None:
+        self._recoder, self._lookalikes = recoder, lookalikes
+        self._by_look: dict[str, list[str]] = defaultdict(list)
+        if recoder.table.value_type == "string":
+            for category in map(str, recoder.table.values):
+                self._by_look[_look(category)].append(category)
+
+    def same(self, cell: str) -> str | None:
+        """The category that differs from `cell` in nothing that a reader sees."""
+        text = _visible(cell)
+        whole = TRUTH.get(text.lower(), re.sub(r"^(-?\d+)[.,]0+$", r"\1", text))
+        stored = [known for known in self._by_look.get(_look(cell), ()) if _visible(known) == text]
+        # CatBoost's hashes cannot be searched, only tried.
+        forms = [cell, cell.strip(), text, *stored, f" {text}", whole]
+        return next(filter(self._recoder.knows, forms), None)
+
+    def similar(self, cell: str) -> str | None:
+        """The category that differs in case or a final period. The trainer would not take it."""
+        if self._lookalikes == "unseen":
+            return None
+        text = _visible(cell).rstrip(".")
+        forms = {text, text.lower(), text.upper(), text.title(), text.capitalize()}
+        found = self._by_look.get(_look(cell)) or sorted(filter(self._recoder.knows, forms))
+        if found and (self._lookalikes is None or len(found) > 1):
+            choices = "--lookalikes match or " if len(found) == 1 else ""
+            raise TreeOpError(
+                f"{cell!r:.80} is not one of the model's categories, but looks like "
+                f"{listed(found)}: mend it, or pass {choices}--lookalikes unseen"
+            )
+        return found[0] if found else None
+
+
+def _visible(text: str) -> str:
+    letters = unicodedata.normalize("NFKC", text)
+    return " ".join(re.sub(r"[\0\xad\u200b\u200e\u200f\u2060\ufeff]", "", letters).split())
+
+
+def _look(text: str) -> str:
+    return _visible(text).rstrip(".").casefold()
