@@ -10,6 +10,7 @@ from ort_treeop.conformance.rows import rows_around_thresholds
 
 FLOAT_TYPES = [np.float16, np.float32, np.float64]
 LEGACY_MODES = MODES[:6]
+THRESHOLD_MODES = MODES[:4]
 
 
 def edge_values(dtype):
@@ -67,7 +68,7 @@ class Grower:
         below, above = list(bounds), list(bounds)
         below[column], above[column] = (low, value), (value, high)
         sides = [self.reachable_tree(left, below), self.reachable_tree(leaves - left, above)]
-        mode = self.pick(MODES[:4])
+        mode = self.pick(THRESHOLD_MODES)
         true, false = sides if mode in ("LEQ", "LT") else reversed(sides)
         return Split(column, mode, value, true, false, bool(self.random.integers(2)))
 
@@ -109,8 +110,9 @@ class Grower:
             lambda: self.tree(int(self.random.integers(5, 70))),
             lambda: self.oblivious(int(self.random.integers(1, 6))),
             lambda: self.shared(int(self.random.integers(2, 9))),
-            lambda: self.equality_chains(2),
         ]
+        if "EQ" in self.modes:
+            kinds.append(lambda: self.equality_chains(2))
         return [self.reachable_tree(4), *(self.pick(kinds)() for _ in range(count - 1))]
 
     def copies(self, tree):

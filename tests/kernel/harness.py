@@ -8,7 +8,11 @@ import numpy as np
 import onnxruntime as ort
 
 from ort_treeop.conformance import oracle
-from ort_treeop.diagnostics import ENGINES, TracedSession, available_isas
+from ort_treeop.conformance.forest import read_forest
+from ort_treeop.conformance.nodes import MODES
+from ort_treeop.diagnostics import TracedSession, available_isas
+
+ENGINES = ("sliced", "lanes", "walker")
 
 
 def every_path():
@@ -66,7 +70,14 @@ def assert_right(got, expected, *, exact, note=""):
             )
 
 
-def assert_every_path_is_right(ensemble, X, *, batch_sizes=None, too_big_to_slice=False):
+def has_sets(ensemble):
+    """The lanes engine leaves such a forest to the walker. To it, equality is a set of one."""
+    return (read_forest(ensemble.node()).modes >= MODES.index("EQ")).any()
+
+
+def assert_every_path_is_right(
+    ensemble, X, *, batch_sizes=None, too_big_to_slice=False, too_big_for_lanes=False
+):
     """Hold each engine and instruction set to the oracle, and to each other's bits."""
     model = ensemble.model()
     expected = oracle.evaluate(model.graph.node[0], X)
@@ -88,6 +99,9 @@ def assert_every_path_is_right(ensemble, X, *, batch_sizes=None, too_big_to_slic
         assert kernel.isa == (isa or available_isas()[0])
         if engine == "sliced" and too_big_to_slice:
             assert sorted(kernel.engines_used) == ["sliced", "walker"]
+        elif engine == "lanes":
+            assert "sliced" not in kernel.engines_used
+            assert "lanes" in kernel.engines_used or too_big_for_lanes or has_sets(ensemble)
         elif engine:
             assert kernel.engines_used == [engine]
 

@@ -177,7 +177,8 @@ def test_other_operators_of_the_domain_still_resolve():
     assert codes.tolist() == [-1, 7, -1]
 
 
-def test_tensor_attributes_in_an_external_file(tmp_path):
+def test_tensor_attributes_in_an_external_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # onnxruntime 1.25 looks for the file here, for its builtin too.
     ensemble = v5(TREES, post_transform=1)
     path = tmp_path / "model.onnx"
     onnx.save(

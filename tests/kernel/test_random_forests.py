@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 
 from ort_treeop.conformance.builders import classifier, regressor, v5
 from ort_treeop.conformance.nodes import AGGREGATES, MODES, TRANSFORMS
-from tests.kernel.forests import FLOAT_TYPES, LEGACY_MODES, Grower, as_probabilities, reweighted
+from tests.kernel.forests import (
+    FLOAT_TYPES,
+    LEGACY_MODES,
+    THRESHOLD_MODES,
+    Grower,
+    as_probabilities,
+    reweighted,
+)
 from tests.kernel.harness import assert_every_path_is_right
 
 pytestmark = pytest.mark.kernel
@@ -24,9 +31,14 @@ def examples(count):
     return settings(max_examples=count, phases=[Phase.generate])
 
 
+def v5_grower(seed, dtype, **settings):
+    # Half of the forests have thresholds only, so that every engine takes them.
+    return Grower(seed, dtype, modes=[MODES, THRESHOLD_MODES][seed % 2], **settings)
+
+
 def legacy_grower(seed, dtype, **settings):
     precision = np.float64 if dtype == np.float64 else np.float32
-    return Grower(seed, precision, modes=LEGACY_MODES, **settings)
+    return Grower(seed, precision, modes=[LEGACY_MODES, THRESHOLD_MODES][seed % 2], **settings)
 
 
 @pytest.mark.parametrize("dtype", FLOAT_TYPES)
@@ -42,7 +54,7 @@ def test_forests_of_one_mode(dtype, mode):
 @examples(12)
 @given(seeds, tree_counts, target_counts, row_counts, st.sampled_from(TRANSFORMS), st.booleans())
 def test_version_5(dtype, aggregate, seed, count, targets, rows, transform, shuffle):
-    grower = Grower(seed, dtype, targets=targets)
+    grower = v5_grower(seed, dtype, targets=targets)
     trees = grower.mixed(count)
     ensemble = v5(
         as_probabilities(trees) if transform == "PROBIT" else trees,
@@ -59,7 +71,7 @@ def test_version_5(dtype, aggregate, seed, count, targets, rows, transform, shuf
 @examples(8)
 @given(seeds, st.sampled_from(FLOAT_TYPES), st.sampled_from([2, 3, 4, 9, 20]), st.booleans())
 def test_copies_of_a_tree_for_each_target(aggregate, seed, dtype, targets, interleave):
-    grower = Grower(seed, dtype, targets=targets)
+    grower = v5_grower(seed, dtype, targets=targets)
     trees = [copy for tree in grower.mixed(4) for copy in grower.copies(tree)]
     trees += [grower.pick(trees), grower.tree(6)]
     ensemble = v5(
@@ -74,7 +86,7 @@ def test_copies_of_a_tree_for_each_target(aggregate, seed, dtype, targets, inter
 @examples(6)
 @given(seeds, st.sampled_from(FLOAT_TYPES), target_counts, st.sampled_from(TRANSFORMS))
 def test_infinite_and_nan_weights(aggregate, seed, dtype, targets, transform):
-    grower = Grower(seed, dtype, targets=targets)
+    grower = v5_grower(seed, dtype, targets=targets)
     trees = reweighted(
         grower.mixed(6), lambda weight: grower.pick([np.nan, np.inf, -np.inf, -0.0, *[weight] * 30])
     )

@@ -9,11 +9,12 @@ from ort_treeop.conformance import oracle
 from ort_treeop.conformance.builders import Split, classifier, leaf, regressor, v5
 from ort_treeop.conformance.nodes import MODES, TRANSFORMS
 from ort_treeop.diagnostics import TracedSession
-from tests.kernel.forests import FLOAT_TYPES, LEGACY_MODES, Grower, edge_values, reweighted
+from tests.kernel.forests import FLOAT_TYPES, THRESHOLD_MODES, Grower, edge_values, reweighted
 from tests.kernel.harness import (
     assert_right,
     assert_same_bits,
     every_path,
+    has_sets,
     in_subprocess,
     plugin,
     quiet_options,
@@ -48,14 +49,14 @@ def assert_same_bits_everywhere(ensemble, X):
 @pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("targets", [1, 3])
 def test_sums_of_doubles(transform, targets):
-    grower = Grower(targets, np.float64, targets=targets)
+    grower = Grower(targets, np.float64, targets=targets, modes=THRESHOLD_MODES)
     trees = with_awkward_weights(grower, [grower.tree(2 + index % 9) for index in range(300)])
     ensemble = v5(trees, np.float64, post_transform=TRANSFORMS.index(transform))
     assert_same_bits_everywhere(ensemble, grower.rows(ensemble, 1600))
 
 
-def test_sliced_and_walked_trees_in_one_sum():
-    grower = Grower(0, np.float64, targets=2)
+def test_trees_on_different_engines_in_one_sum():
+    grower = Grower(0, np.float64, targets=2, modes=THRESHOLD_MODES)
     trees = [*grower.mixed(30), grower.reachable_tree(2500), *grower.mixed(30)]
     trees[10:10] = [*grower.copies(grower.tree(12)), grower.reachable_tree(700)]
     ensemble = v5(with_awkward_weights(grower, trees), np.float64, aggregate_function=0)
@@ -64,7 +65,7 @@ def test_sliced_and_walked_trees_in_one_sum():
 
 def test_float_weights_that_cancel():
     """Huge weights that cancel leave the double sum's rounding in the float32 result."""
-    grower = Grower(1)
+    grower = Grower(1, modes=THRESHOLD_MODES)
     trees = with_awkward_weights(grower, [grower.tree(6) for _ in range(200)])
     for position, weight in ((20, 2.0**30), (150, -(2.0**30))):
         trees.insert(position, Split(0, "LEQ", 0, leaf(weight), leaf(weight / 2)))
@@ -79,7 +80,7 @@ def test_float_weights_that_cancel():
 
 
 def test_legacy_operators():
-    grower = Grower(2, targets=4, modes=LEGACY_MODES)
+    grower = Grower(2, targets=4, modes=THRESHOLD_MODES)
     trees = with_awkward_weights(grower, [grower.vector_leaves(t) for t in grower.mixed(40)])
     for ensemble in regressor(trees), classifier(trees, list("abcd"), post_transform="SOFTMAX"):
         assert_same_bits_everywhere(ensemble, grower.rows(ensemble, 1600))
@@ -95,16 +96,18 @@ def subnormals_survive_flush_to_zero():
         X = np.resize(np.append(values, dtype(2 * tiny)), (1100, 1))
         ensembles = [v5(trees, dtype)]
         if dtype != np.float16:
-            ensembles.append(regressor(trees[: -len(values)], dtype, tensors=dtype == np.float64))
+            thresholds = trees[: len(THRESHOLD_MODES) * len(values)]
+            ensembles.append(regressor(thresholds, dtype, tensors=dtype == np.float64))
         # The setting changes numpy's arithmetic too, so the answers are worked out first.
-        jobs += [(each.model(), X, oracle.evaluate(each.node(), X)) for each in ensembles]
+        jobs += [(each, each.model(), X, oracle.evaluate(each.node(), X)) for each in ensembles]
     smallest = np.finfo(np.float32).smallest_subnormal
-    for model, X, expected in jobs:
+    for ensemble, model, X, expected in jobs:
         for engine, isa in every_path():
             options = quiet_options(**{"session.set_denormal_as_zero": "1"})
             session = TracedSession(model, engine=engine, isa=isa, threads=2, options=options)
             assert_same_bits(session.run({"X": X}), expected, f"{X.dtype}, {engine}, {isa}")
-            assert session.kernels()[0].engines_used == [engine]
+            ran = "walker" if engine == "lanes" and has_sets(ensemble) else engine
+            assert session.kernels()[0].engines_used == [ran]
     print("flushing" if smallest * np.float32(2) == 0 else "not flushing")
 
 

@@ -6,7 +6,7 @@ import pytest
 from ort_treeop.conformance import oracle
 from ort_treeop.conformance.builders import Split, classifier, leaf, regressor, v5
 from ort_treeop.conformance.nodes import AGGREGATES, MODES
-from tests.kernel.forests import FLOAT_TYPES, LEGACY_MODES, Grower
+from tests.kernel.forests import FLOAT_TYPES, LEGACY_MODES, THRESHOLD_MODES, Grower
 from tests.kernel.harness import (
     assert_every_path_is_right,
     assert_same_bits,
@@ -30,7 +30,9 @@ BATCH_SIZES = around(1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096)
 @pytest.mark.parametrize("dtype", FLOAT_TYPES)
 @pytest.mark.parametrize("targets", [1, 3])
 def test_batch_sizes_around_every_block_width(dtype, targets):
-    grower = Grower(targets, dtype, targets=targets)
+    grower = Grower(
+        targets, dtype, targets=targets, modes=MODES if targets > 1 else THRESHOLD_MODES
+    )
     ensemble = v5(grower.mixed(12), dtype)
     assert_every_path_is_right(ensemble, grower.rows(ensemble, 4097), batch_sizes=BATCH_SIZES)
 
@@ -86,11 +88,11 @@ def test_a_tree_that_is_one_long_branch(mode):
         sides = (leaf(step), tree) if mode == "LEQ" else (tree, leaf(step))
         tree = Split(0, mode, step, *sides)
     X = np.arange(-1, 702, 0.5, dtype=np.float32)[:, None]
-    assert_every_path_is_right(v5([tree]), X)
+    assert_every_path_is_right(v5([tree, Split(0, mode, 9, leaf(0), leaf(0.5))]), X)
 
 
 def test_sharing_that_would_unfold_to_a_trillion_leaves_is_walked():
-    grower = Grower(3, columns=8, modes=MODES[:4], edges=0)
+    grower = Grower(3, columns=8, modes=THRESHOLD_MODES, edges=0)
     pair = grower.leaf(), grower.leaf()
     for _ in range(40):
         pair = grower.split(*pair), grower.split(*reversed(pair))
@@ -103,7 +105,7 @@ def test_sharing_that_would_unfold_to_a_trillion_leaves_is_walked():
 def test_columns_with_many_thresholds(dtype, thresholds):
     grower = Grower(thresholds, dtype)
     values = (np.arange(thresholds) - thresholds // 2).astype(dtype) / 3
-    modes = [MODES[:1], MODES[:4], MODES[:6]][thresholds % 3]
+    modes = [MODES[:1], THRESHOLD_MODES, MODES[:6]][thresholds % 3]
 
     def search_tree(part):
         if not len(part):
@@ -125,7 +127,7 @@ def test_a_column_with_more_thresholds_than_16_bits_can_rank():
     grower = Grower(4, columns=1)
     ensemble = v5([grower.reachable_tree(1000, [(-8 - k**0.5, 8 + k**0.3)]) for k in range(70)])
     assert len(np.unique(ensemble.attributes["nodes_splits"])) > 2**16
-    assert_every_path_is_right(ensemble, grower.rows(ensemble, 520))
+    assert_every_path_is_right(ensemble, grower.rows(ensemble, 520), too_big_for_lanes=True)
 
 
 @pytest.mark.parametrize("dtype", FLOAT_TYPES)
@@ -142,7 +144,7 @@ def test_sets_of_many_sizes(dtype, members):
 
 @pytest.mark.parametrize("targets", [15, 16, 17, 255, 256, 257, 3000])
 def test_many_targets(targets):
-    grower = Grower(targets, targets=targets)
+    grower = Grower(targets, targets=targets, modes=THRESHOLD_MODES)
     trees = [*grower.mixed(10), grower.reachable_tree(300), leaf(1, targets - 1)]
     ensemble = v5(trees, aggregate_function=targets % 4)
     assert_every_path_is_right(ensemble, grower.rows(ensemble, 520))
@@ -166,9 +168,16 @@ def test_wide_rows(dtype, columns):
     assert_every_path_is_right(ensemble, grower.rows(ensemble, 9 if columns > 300 else 530))
 
 
+@pytest.mark.parametrize("columns", around(64, 128, 256))
+def test_many_tested_columns(columns):
+    trees = [Split(column, "LEQ", column / 8, leaf(column), leaf(-1)) for column in range(columns)]
+    X = Grower(columns, columns=columns).rows(v5(trees), 70)
+    assert_every_path_is_right(v5(trees), X, too_big_for_lanes=columns > 256)
+
+
 @pytest.mark.parametrize("count", around(64, 256, 1024))
 def test_many_trees(count):
-    grower = Grower(count, targets=1 + count % 2)
+    grower = Grower(count, targets=1 + count % 2, modes=THRESHOLD_MODES)
     ensemble = v5([grower.tree(2 + index % 4) for index in range(count)])
     assert_every_path_is_right(ensemble, grower.rows(ensemble, 70), batch_sizes=[1, 2, 70])
 
