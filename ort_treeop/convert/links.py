@@ -8,7 +8,12 @@ def identity(graph: Graph, margins: str) -> str:
 
 
 def sigmoid(graph: Graph, margins: str) -> str:
-    return graph.add("Sigmoid", margins)
+    return sigmoid_of_negated(graph, graph.add("Neg", margins))
+
+
+def sigmoid_of_negated(graph: Graph, negated: str) -> str:
+    # ONNX Runtime's Sigmoid is an approximation: it can exceed 1, and gives 0 for small values.
+    return graph.add("Reciprocal", graph.add("Add", graph.add("Exp", negated), 1))
 
 
 def softmax(graph: Graph, margins: str) -> str:

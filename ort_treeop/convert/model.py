@@ -79,3 +79,8 @@ class TreeModel:
     """With one margin and a sigmoid, the margin above which the second class wins."""
     outputs: Callable[[Graph, str], None] | None = None
     """Takes the result and declares the graph's outputs, in place of the usual ones."""
+
+    @property
+    def width(self) -> int:
+        """The number of margins."""
+        return self.n_scores or self.forest.n_targets

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ort_treeop.convert.graph import Graph, element_type
 from ort_treeop.convert.limits import MAX_FEATURES, check_bytes, check_count
-from ort_treeop.convert.links import sigmoid, softmax
+from ort_treeop.convert.links import sigmoid, sigmoid_of_negated, softmax
 from ort_treeop.convert.model import Options, TreeModel
 from ort_treeop.convert.tree_node import ML_DOMAIN, ML_OPSET, add_tree_node
 from ort_treeop.errors import TreeOpError
@@ -39,50 +39,50 @@ def write_model(model: TreeModel, options: Options) -> onnx.ModelProto:
     trees = add_tree_node(graph, model.forest, model.before(graph, "X"))
     metadata = _with_tree_columns(metadata, model.forest.n_features, trees.category_columns)
     sums = model.after(graph, trees.scores)
-    n_scores = model.n_scores or model.forest.n_targets
     if options.raw_scores:
-        graph.output("prediction", _affine(graph, sums, model.scale, model.base), [n_scores])
-        metadata = _as_raw_scores(metadata, n_scores)
-    elif model.outputs is not None:
-        model.outputs(graph, model.link(graph, _link_input(graph, model, sums)))
-    elif metadata.task == "classification":
-        _add_classifier_outputs(graph, model, sums, n_scores)
+        graph.output("prediction", _margins(graph, model, sums, 1), [model.width])
+        metadata = _as_raw_scores(metadata, model.width)
+    elif metadata.task == "classification" and model.outputs is None:
+        _add_classifier_outputs(graph, model, sums)
     else:
-        graph.output("prediction", model.link(graph, _link_input(graph, model, sums)), [n_scores])
+        result = model.link(graph, _margins(graph, model, sums, model.slope))
+        if model.outputs is None:
+            graph.output("prediction", result, [model.width])
+        else:
+            model.outputs(graph, result)
     write_metadata(proto, metadata)
     _check_final_size(proto)
     return proto
 
 
-def _affine(graph: Graph, value: str, scale: ArrayLike, base: ArrayLike) -> str:
-    if np.any(np.not_equal(scale, 1)):
-        value = graph.add("Mul", value, scale)
-    if np.any(np.not_equal(base, 0)):
-        value = graph.add("Add", value, base)
-    return value
+def _margins(graph: Graph, model: TreeModel, sums: str, factor: ArrayLike) -> str:
+    """The margins times `factor`. One margin times a list of factors gives a column for each."""
+    scale, base = (np.multiply(term, factor) for term in (model.scale, model.base))
+    scaled, shifted = np.any(scale != 1), np.any(base != 0)
+    if model.width == 1 and (scaled or shifted):
+        # Broadcasting over a single column costs ONNX Runtime 11 ns a row; this costs 2 to 4.
+        return graph.add("Gemm", sums, scale.reshape(1, -1), base.reshape(-1))
+    if scaled:
+        sums = graph.add("Mul", sums, scale)
+    return graph.add("Add", sums, base) if shifted else sums
 
 
-def _link_input(graph: Graph, model: TreeModel, sums: str) -> str:
-    scale, base = (np.multiply(term, model.slope) for term in (model.scale, model.base))
-    return _affine(graph, sums, scale, base)
-
-
-def _add_classifier_outputs(graph: Graph, model: TreeModel, sums: str, n_scores: int) -> None:
+def _add_classifier_outputs(graph: Graph, model: TreeModel, sums: str) -> None:
     classes = model.metadata.classes
     n_outputs, n_classes = len(classes), max(map(len, classes))
     shape = [n_classes] if n_outputs == 1 else [n_outputs, n_classes]
-    margins = _link_input(graph, model, sums)
-    if n_scores == n_outputs * n_classes:
+    if model.width == n_outputs * n_classes:
+        margins = _margins(graph, model, sums, model.slope)
         if n_outputs > 1:
             margins = graph.add("Reshape", margins, graph.integers([0, *shape]))
         probabilities = model.link(graph, margins)
         # These links keep the order, and margins still differ where probabilities round alike.
         ranked = margins if model.link is softmax else probabilities
         winner = graph.add("ArgMax", ranked, axis=len(shape), keepdims=0)
-    elif (n_scores, n_classes) == (n_outputs, 2):
-        winner, probabilities = _two_classes(graph, model, margins, n_outputs)
+    elif (model.width, n_classes) == (n_outputs, 2):
+        winner, probabilities = _two_classes(graph, model, sums)
     else:
-        raise TreeOpError(f"the model has {n_scores} scores for {n_classes} classes")
+        raise TreeOpError(f"the model has {model.width} scores for {n_classes} classes")
 
     table = label_table(classes)
     if table.dtype != np.int64 or (table != np.arange(n_classes)).any():
@@ -93,20 +93,27 @@ def _add_classifier_outputs(graph: Graph, model: TreeModel, sums: str, n_scores:
     graph.output("probabilities", probabilities, shape)
 
 
-def _two_classes(graph: Graph, model: TreeModel, margins: str, n_outputs: int) -> tuple[str, str]:
+def _two_classes(graph: Graph, model: TreeModel, sums: str) -> tuple[str, str]:
     """The winner's position and both probabilities, from one margin per output."""
-    if n_outputs > 1:
-        margins = graph.add("Reshape", margins, graph.integers([0, n_outputs, 1]))
-    # A matrix product is ONNX Runtime's cheapest way to make two columns of one.
+    if model.link is sigmoid and model.width == 1 and model.cutoff == 0:
+        # The usual case, in the fewest nodes: each costs half a microsecond a call.
+        negated = _margins(graph, model, sums, [model.slope, -model.slope])
+        last = int(model.second_wins_tie)
+        winner = graph.add("ArgMin", negated, axis=1, keepdims=0, select_last_index=last)
+        return winner, sigmoid_of_negated(graph, negated)
+
+    margins = _margins(graph, model, sums, model.slope)
+    if model.width > 1:
+        margins = graph.add("Reshape", margins, graph.integers([0, model.width, 1]))
     if model.link is sigmoid:
         ranked, tie = margins, model.cutoff
-        probabilities = sigmoid(graph, graph.add("MatMul", margins, [[-1, 1]]))
+        probabilities = sigmoid_of_negated(graph, graph.add("MatMul", margins, [[1, -1]]))
     else:
         ranked, tie = model.link(graph, margins), 0.5
         probabilities = graph.add("Add", graph.add("MatMul", ranked, [[-1, 1]]), [1, 0])
+    ranked = graph.add("Squeeze", ranked, graph.integers([-1]))
     second = graph.add("GreaterOrEqual" if model.second_wins_tie else "Greater", ranked, tie)
-    winner = graph.add("Squeeze", graph.cast(second, np.int64), graph.integers([-1]))
-    return winner, probabilities
+    return graph.cast(second, np.int64), probabilities
 
 
 def label_table(classes: Sequence[Sequence[Scalar]]) -> NDArray[Any]:

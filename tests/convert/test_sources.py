@@ -7,13 +7,16 @@ import sys
 
 import joblib
 import lightgbm as lgb
+import numpy as np
 import pytest
 import xgboost as xgb
 
 from ort_treeop import TreeOpError
 from ort_treeop.convert import convert, load_model
+from ort_treeop.metadata import read_metadata
 from tests.convert import data
 from tests.convert.fuzz_parsers import sample_files
+from tests.convert.support import run_plugin, run_stock
 
 TEXT_FILES = ["xgboost.json", "lightgbm.txt", "lightgbm.json", "catboost.json"]
 
@@ -96,6 +99,16 @@ def test_an_allowed_joblib_file_gives_the_same_model_as_the_object(tmp_path, com
     with pytest.raises(TreeOpError, match="--allow-pickle"):
         convert(tmp_path / "model")
     assert convert(tmp_path / "model", allow_pickle=True) == convert(model)
+
+
+@pytest.mark.parametrize("name", [*TEXT_FILES, "lightgbm-linear.txt"])
+def test_no_rows_give_empty_outputs(tmp_path, name):
+    model = convert(write(tmp_path, sample_files()[name]))
+    metadata = read_metadata(model)
+    rows = np.zeros((1, metadata.n_features), metadata.precision)
+    for run in (run_stock, run_plugin):
+        for output, value in run(model, rows[:0]).items():
+            assert value.shape == (0, *run(model, rows)[output].shape[1:])
 
 
 def test_load_model_leaves_onnx_as_it_is_and_converts_the_rest(tmp_path):

@@ -16,6 +16,7 @@ from tests.convert.support import (
     assert_model_gives,
     classifier,
     regressor,
+    run_stock,
 )
 
 SMALL = {"n_estimators": 5, "max_depth": 4, "n_jobs": 1}
@@ -225,6 +226,18 @@ def test_files_of_older_releases(name):
     else:
         both = predicted if predicted.ndim == 2 else np.column_stack([1 - predicted, predicted])
         assert_model_gives(model, rows, {"probabilities": both})
+
+
+def test_an_old_wrappers_file_keeps_its_labels_missing_value_and_best_round():
+    path = OLD_FILES / "1.2.1-multiclass.json"
+    document = json.loads(path.read_text())
+    state = json.dumps({"classes_": ["a", "b", "c"], "missing": -9})
+    document["learner"]["attributes"] = {"scikit_learn": state, "best_ntree_limit": "1"}
+    model = convert(document)
+    rows = np.loadtxt(OLD_FILES / "rows.txt", np.float32)
+    expected = run_stock(convert(path, rounds=1), rows)
+    expected["label"] = np.array(["a", "b", "c"])[expected["label"]]
+    assert_model_gives(model, np.nan_to_num(rows, nan=-9), expected)
 
 
 def test_what_cannot_be_converted_is_refused_by_name():

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from ort_treeop.convert import links
+from ort_treeop.convert.forest import Forest, Tree
+from ort_treeop.convert.model import Options, TreeModel
+from ort_treeop.convert.writer import write_model
+from ort_treeop.metadata import Metadata
+from tests.convert.support import DTYPES, run_stock
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_probabilities_stay_within_0_and_1_and_small_ones_keep_their_digits(dtype):
+    forest = Forest.from_trees([Tree([-1], [-1], [0], [0], [1])], n_targets=1, n_features=1)
+    metadata = Metadata("generic", "classification", 1, "float64", classes=((0, 1),))
+    model = TreeModel(
+        forest, metadata, after=lambda graph, one: graph.add("Mul", one, "X"), link=links.sigmoid
+    )
+    margins = np.append(np.linspace(-40, 40, 100_001), [-np.inf, -1e4, 1e4, np.inf]).astype(dtype)
+    outputs = run_stock(write_model(model, Options(np.dtype(dtype))), margins[:, None])
+    expected = expit(np.outer(margins.astype(np.float64), [-1, 1]))
+    np.testing.assert_allclose(outputs["probabilities"], expected, rtol=1e-6, atol=1e-37)
+    assert outputs["probabilities"].max() == 1
+    assert (outputs["label"] == (margins > 0)).all()
