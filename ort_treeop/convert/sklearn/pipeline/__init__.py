@@ -70,6 +70,7 @@ def read(pipeline: Any, options: Options) -> onnx.ModelProto:
     keeps_absent = inner.sparse_absent == "zero" or all(isinstance(s, _ENTRYWISE) for s in steps)
     metadata = dataclasses.replace(
         inner,
+        trainer="sklearn",
         n_features=n_features,
         precision="float64",
         feature_names=names,
