@@ -134,9 +134,8 @@ def separate_lookalikes(layout: Layout) -> Layout:
         alike[pair[_differ(layout.feature, one, other)]] = False
         at_risk[pair[_differ(layout.missing_true, one, other)]] = True
         # Sets are not compared, so two of them may differ in any way.
-        at_risk[pair[(layout.mode[one] == Mode.MEMBER) | (layout.mode[other] == Mode.MEMBER)]] = (
-            True
-        )
+        has_set = (layout.mode[one] == Mode.MEMBER) | (layout.mode[other] == Mode.MEMBER)
+        at_risk[pair[has_set]] = True
         pair = np.tile(pair, 2)
         one, other = (np.append(layout.true_child[n], layout.false_child[n]) for n in (one, other))
 

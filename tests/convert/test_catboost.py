@@ -58,6 +58,16 @@ def test_a_regressor_with_each_kind_of_loss(loss, labels):
     assert_matches_trainer(model, regressor(model), HELD_OUT)
 
 
+@pytest.mark.parametrize("nan_mode", ["Min", "Max"])
+def test_borders_learnt_from_infinite_data(nan_mode):
+    rows = np.where(np.abs(TRAIN) > 1, np.copysign(np.inf, TRAIN), TRAIN)
+    labels = data.REAL + 9 * np.isneginf(rows[:, 0]) + 9 * np.isnan(rows[:, 3])
+    model = cb.CatBoostRegressor(**SMALL, nan_mode=nan_mode).fit(rows, labels)
+    assert any(np.isinf(borders).any() for borders in model.get_borders().values())
+    extremes = np.nan_to_num(rows[:99].astype(np.float32), nan=np.nan)
+    assert_matches_trainer(model, regressor(model), np.vstack([rows[:99], extremes]))
+
+
 def test_a_ranker():
     model = cb.CatBoostRanker(**SMALL).fit(TRAIN, data.FRACTION, group_id=data.GROUPS)
     assert_matches_trainer(model, regressor(model), HELD_OUT)

@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.convert import links
+from ort_treeop.convert.catboost.export import export_json, load_cbm
 from ort_treeop.convert.catboost.features import Features, refuse_features
-from ort_treeop.convert.catboost.hashes import category_hashes, export_json
+from ort_treeop.convert.catboost.hashes import category_hashes
 from ort_treeop.convert.catboost.losses import LOSSES, Kind
 from ort_treeop.convert.catboost.trees import nested_tree, oblivious_tree
 from ort_treeop.convert.forest import Forest, check_range
 from ort_treeop.convert.limits import MAX_TARGETS, check_count
 from ort_treeop.convert.model import Options, Step, TreeModel
 from ort_treeop.convert.parsing import floats, integers, reading, unfitted, unknown_objective
-from ort_treeop.errors import TreeOpError, require
+from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
 
 __all__ = ["category_hashes", "read"]
@@ -26,19 +27,11 @@ _LABEL_TYPES: dict[str, type] = {"Integer": int, "Float": float, "Boolean": bool
 def read(content: Any, options: Options) -> TreeModel:
     document, wrapper = content, None
     if isinstance(content, bytes):
-        document = _export(_load_cbm(content))
+        document = _export(load_cbm(content))
     elif not isinstance(content, dict):
         document, wrapper = _export(content), content
     with reading("CatBoost"):
         return _read_document(document, wrapper, options)
-
-
-def _load_cbm(data: bytes) -> Any:
-    catboost = require("catboost", extra="catboost")
-    try:
-        return catboost.CatBoost().load_model(blob=data)
-    except (catboost.CatBoostError, ValueError) as error:
-        raise TreeOpError(f"the CatBoost model is cut off or damaged: {error}") from error
 
 
 def _export(model: Any) -> Any:

@@ -1,12 +1,10 @@
 """Ask catboost for the hashes by which its models know categories."""
 
 import functools
-import json
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
+from ort_treeop.convert.catboost.export import export_json
 from ort_treeop.errors import require
 
 
@@ -22,13 +20,6 @@ def category_hashes(values: Iterable[str | int]) -> list[int]:
         rest = list(set(texts) - set(hash_of))
         hash_of.update(zip(rest, category_hashes(rest), strict=True))
     return [(hash_of[text] + 2**31) % 2**32 - 2**31 for text in texts]
-
-
-def export_json(model: Any, pool: Any = None) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        model.save_model(str(path), format="json", pool=pool)
-        return json.loads(path.read_bytes())
 
 
 def _pool(texts: list[str], labels: list[int] | None = None) -> Any:

@@ -1,0 +1,52 @@
+"""Have catboost write a model as JSON, the one form in which it shows its trees in full."""
+
+import json
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ort_treeop.errors import TreeOpError, require
+
+# Stands for an infinite border, which catboost learns from infinite data but cannot write as JSON.
+_STAND_IN = np.float32(3.4e38)
+
+
+def load_cbm(data: bytes) -> Any:
+    catboost = require("catboost", extra="catboost")
+    try:
+        return catboost.CatBoost().load_model(blob=data)
+    except (catboost.CatBoostError, ValueError) as error:
+        raise TreeOpError(f"the CatBoost model is cut off or damaged: {error}") from error
+
+
+def export_json(model: Any, pool: Any = None) -> Any:
+    borders = [np.array(values, "<f4") for values in model.get_borders().values()]
+    infinite = [values for values in borders if np.isinf(values).any()]
+    if not infinite:
+        return json.loads(_saved(model, "json", pool))
+    if any((np.abs(values) == _STAND_IN).any() for values in borders):
+        raise TreeOpError("catboost cannot export this model, which has infinite borders")
+    data = _saved(model, "cbm")
+    for values in infinite:
+        finite = np.where(np.isinf(values), np.copysign(_STAND_IN, values), values).astype("<f4")
+        length = len(values).to_bytes(4, "little")  # A .cbm file holds each list after its length.
+        data = data.replace(length + values.tobytes(), length + finite.tobytes())
+    return json.loads(_saved(load_cbm(data), "json", pool), parse_float=_restore_infinity)
+
+
+def _restore_infinity(text: str) -> float:
+    value = float(text)
+    return value * math.inf if math.isclose(abs(value), _STAND_IN, rel_tol=1e-9) else value
+
+
+def _saved(model: Any, file_format: str, pool: Any = None) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model"
+        try:
+            model.save_model(str(path), format=file_format, pool=pool)
+        except require("catboost", extra="catboost").CatBoostError as error:
+            raise TreeOpError(f"catboost cannot export this model: {error}") from error
+        return path.read_bytes()
