@@ -7,7 +7,7 @@ import pytest
 
 from ort_treeop import TreeOpError
 from ort_treeop.convert import convert
-from ort_treeop.convert.catboost import category_hashes
+from ort_treeop.inputs.catboost_hash import catboost_hash
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN
@@ -22,6 +22,10 @@ SMALL = {
     "allow_writing_files": False,
 }
 POLICIES = ["SymmetricTree", "Depthwise", "Lossguide"]
+
+
+def category_hashes(values):
+    return [catboost_hash(str(value)) for value in values]
 
 
 def classifier(model):
@@ -147,15 +151,6 @@ def test_one_hot_features_go_through_the_table_of_hashes(policy, dtype):
         hashes = category_hashes(held_out.iloc[:, table.column])
         rows[rows.columns[table.column]] = pd.Index(table.values).get_indexer(hashes)
     assert_model_gives(converted, rows.to_numpy(dtype), {"prediction": model.predict(held_out)})
-
-
-def test_hashes_are_the_ones_in_catboosts_models():
-    assert category_hashes(["x", 5, "5", "héé"]) == [
-        -784473192,
-        -1280163355,
-        -1280163355,
-        -336274329,
-    ]
 
 
 def test_counter_text_and_embedding_features_are_refused_by_name():

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from ort_treeop.convert import links
 from ort_treeop.convert.catboost.export import export_json, load_cbm
 from ort_treeop.convert.catboost.features import Features, refuse_features
-from ort_treeop.convert.catboost.hashes import category_hashes
 from ort_treeop.convert.catboost.losses import LOSSES, Kind
 from ort_treeop.convert.catboost.trees import nested_tree, oblivious_tree
 from ort_treeop.convert.forest import Forest, check_range
@@ -18,8 +17,6 @@ from ort_treeop.convert.model import Options, Step, TreeModel
 from ort_treeop.convert.parsing import floats, integers, reading, unfitted, unknown_objective
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
-
-__all__ = ["category_hashes", "read"]
 
 _LABEL_TYPES: dict[str, type] = {"Integer": int, "Float": float, "Boolean": bool, "String": str}
 

@@ -22,11 +22,11 @@ def load_cbm(data: bytes) -> Any:
         raise TreeOpError(f"the CatBoost model is cut off or damaged: {error}") from error
 
 
-def export_json(model: Any, pool: Any = None) -> Any:
+def export_json(model: Any) -> Any:
     borders = [np.array(values, "<f4") for values in model.get_borders().values()]
     infinite = [values for values in borders if np.isinf(values).any()]
     if not infinite:
-        return json.loads(_saved(model, "json", pool))
+        return json.loads(_saved(model, "json"))
     if any((np.abs(values) == _STAND_IN).any() for values in borders):
         raise TreeOpError("catboost cannot export this model, which has infinite borders")
     data = _saved(model, "cbm")
@@ -34,7 +34,7 @@ def export_json(model: Any, pool: Any = None) -> Any:
         finite = np.where(np.isinf(values), np.copysign(_STAND_IN, values), values).astype("<f4")
         length = len(values).to_bytes(4, "little")  # A .cbm file holds each list after its length.
         data = data.replace(length + values.tobytes(), length + finite.tobytes())
-    return json.loads(_saved(load_cbm(data), "json", pool), parse_float=_restore_infinity)
+    return json.loads(_saved(load_cbm(data), "json"), parse_float=_restore_infinity)
 
 
 def _restore_infinity(text: str) -> float:
@@ -42,11 +42,11 @@ def _restore_infinity(text: str) -> float:
     return value * math.inf if math.isclose(abs(value), _STAND_IN, rel_tol=1e-9) else value
 
 
-def _saved(model: Any, file_format: str, pool: Any = None) -> bytes:
+def _saved(model: Any, file_format: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model"
         try:
-            model.save_model(str(path), format=file_format, pool=pool)
+            model.save_model(str(path), format=file_format)
         except require("catboost", extra="catboost").CatBoostError as error:
             raise TreeOpError(f"catboost cannot export this model: {error}") from error
         return path.read_bytes()
