@@ -1,7 +1,7 @@
 """What `Predictor` adds to a one-row call, and the memory that `ort-treeop predict` streams in.
 
-python benchmarks/predictor.py overhead
-python benchmarks/predictor.py memory [--rows 10000000] [--columns 4]
+python -m benchmarks.predictor overhead
+python -m benchmarks.predictor memory [--rows 10000000] [--columns 4]
 """
 
 import argparse
@@ -23,8 +23,8 @@ from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegress
 
 import ort_treeop
 
-ROUNDS = 40
-CALLS = 1000
+ROUNDS = 500
+CALLS = 50
 WRITE_ROWS = 500_000
 # A process inherits its parent's peak memory, so a small one starts the command and reports.
 MEASURE = (

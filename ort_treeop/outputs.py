@@ -27,9 +27,11 @@ class Outputs(NamedTuple):
     """The labels of each output of a classifier, where the model names them."""
 
 
-def converted_outputs(metadata: Metadata, names: Sequence[str]) -> Outputs:
+def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
     """For a graph of ours. XGBoost answers in float32, and the other trainers in float64."""
-    real = np.float32 if metadata.trainer == "xgboost" else np.float64
+    names = [value.name for value in graph.output]
+    # A Pipeline's graph is named after the trainer of its last step.
+    real = np.dtype(np.float32 if "xgboost" in (metadata.trainer, graph.name) else np.float64)
     shaped = _as_vector if metadata.predict_ndim == 1 else _as_matrix
     if metadata.task == "regression":
         return _regressor(names[0], lambda values: shaped(values).astype(real, copy=False))

@@ -107,7 +107,7 @@ class Predictor:
             self._outputs = exported_outputs(model.graph, labels)
             serialized = model.SerializeToString()
         else:
-            self._outputs = converted_outputs(metadata, [out.name for out in model.graph.output])
+            self._outputs = converted_outputs(model.graph, metadata)
 
         extensions = any(node.domain == _EXTENSIONS_DOMAIN for node in model.graph.node)
         options = register(extensions=extensions)

@@ -17,11 +17,10 @@ _PIPELINE_STEP = "steps/"  # How the names of a converted Pipeline's own nodes s
 
 def read_features(model: onnx.ModelProto, metadata: Metadata | None) -> Features:
     trainer = metadata.trainer if metadata else None
-    is_pipeline = has_pipeline_steps(model)
     return Features(
         graph_inputs(model.graph),
         metadata,
-        reader="sklearn" if is_pipeline or model.producer_name == "skl2onnx" else trainer,
+        reader="sklearn" if model.producer_name == "skl2onnx" else trainer,
         absent=_absent_value(model, metadata),
     )
 
@@ -76,7 +75,7 @@ def serve_batches(graph: onnx.GraphProto) -> None:
     for value in graph.output:
         if value.type.HasField("tensor_type"):
             value.type.tensor_type.ClearField("shape")
-    fed = {each.name for each in graph_inputs(graph)}
+    fed = set() if _reshapes_to_fixed_rows(graph) else {each.name for each in graph_inputs(graph)}
     for value in graph.input:
         if value.name in fed:
             for dim in value.type.tensor_type.shape.dim[:1]:
@@ -105,6 +104,14 @@ def splits_on_first_column(model: onnx.ModelProto, metadata: Metadata | None) ->
         not first.isdisjoint(attribute.ints)
         for attribute in _tree_attributes(model.graph, "nodes_featureids")
     )
+
+
+def _reshapes_to_fixed_rows(graph: onnx.GraphProto) -> bool:
+    """Such a graph would run several rows together, so its batch size must stand."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+    shapes = [constants.get(n.input[-1]) for n in graph.node if n.op_type == "Reshape"]
+    return any((numpy_helper.to_array(s).ravel()[:1] > 0).any() for s in shapes if s and s.dims)
 
 
 def _tree_attributes(graph: onnx.GraphProto, name: str) -> Iterator[onnx.AttributeProto]:

@@ -83,11 +83,10 @@ def cast_numbers(numbers: NDArray[Any], dtype: np.dtype, may_round: bool) -> NDA
     """Cast a vector or a matrix. Only a float type may round, and only with `may_round`."""
     if numbers.dtype == dtype:
         return numbers
-    # A float too large for the type becomes an infinity, on the same side of every threshold.
+    if may_round and dtype.kind == "f":
+        return numbers.astype(dtype)
     with np.errstate(over="ignore", invalid="ignore"):
         cast = numbers.astype(dtype)
-    if may_round and dtype.kind == "f":
-        return cast
     changed = cast != numbers
     if dtype.kind == "f":
         changed &= ~np.isnan(cast)

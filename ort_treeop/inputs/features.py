@@ -71,6 +71,7 @@ class Features:
             and not inputs[0].is_vector
             and all(recoder.table.arrays_hold == "codes" for recoder in self._recoders)
         )
+        self._row_shape = (self.count,) if self._is_one_matrix else None
 
     @property
     def is_all_text(self) -> bool:
@@ -104,16 +105,17 @@ class Features:
 
     def matrix_feed(self, rows: Any) -> Feed | None:
         """The feed for an array that needs at most one small cast, else None. Kept cheap."""
-        if type(rows) is not np.ndarray or not self._is_one_matrix:
+        if type(rows) is not np.ndarray or rows.shape[1:] != self._row_shape:
             return None
-        name, dtype, width, _ = self.inputs[0]
-        if rows.ndim != 2 or rows.shape[1] != width:
-            return None
-        if rows.dtype == dtype and rows.flags.c_contiguous:
+        name, dtype, _, _ = self.inputs[0]
+        if rows.size > CHUNK_CELLS:
+            return {name: rows} if rows.dtype == dtype and rows.flags.c_contiguous else None
+        if rows.dtype is dtype:
             return {name: rows}
-        if rows.dtype.kind in "biuf" and rows.size <= CHUNK_CELLS:
-            return {name: self._cast_matrix(rows)}
-        return None
+        kind = rows.dtype.kind
+        if kind == "f" == dtype.kind and self._may_round:
+            return {name: rows.astype(dtype)}
+        return {name: self._cast_matrix(rows)} if kind in "biuf" else None
 
     def feeds(self, rows: Any) -> Iterator[Feed]:
         """The feeds for any rows, in order. There is at least one."""
@@ -150,8 +152,8 @@ class Features:
         if len(candidates) != len(unplaced):
             raise TreeOpError(
                 f"the model was trained on {len(unplaced)} category columns and does not say "
-                f"which, but the table has {len(candidates)}: give them a category type, as in training "
-                "(in the command, name them with --categories)"
+                f"which, but the table has {len(candidates)}: give them a category type, as in "
+                "training (in the command, name them with --categories)"
             )
         return placed | dict(zip(candidates, unplaced, strict=True))
 

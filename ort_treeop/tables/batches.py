@@ -40,6 +40,17 @@ class Batch(NamedTuple):
     progress: float | None
     """The share of the file read so far. None for a pipe."""
 
+    def part(self, start: int, stop: int) -> "Batch":
+        places = self.places[start:stop]
+        if isinstance(whole := self.rows, Table):
+            rows: Any = Table(
+                whole.names, len(places), lambda i, a, b: whole.read(i, start + a, start + b)
+            )
+        else:
+            rows = whole[start:stop]
+        kept = {name: cells[start:stop] for name, cells in self.kept.items()}
+        return Batch(rows, kept, places, self.progress)
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -77,10 +88,7 @@ def select_columns(
     categories = find_columns(options.categories, names)
     if named and features.names is not None:
         return Selection(names, features.positions_in(names), kept, categories)
-    positions = [position for position, name in enumerate(names) if name not in index_names]
-    # With no column to spare, a kept one is a feature too.
-    if options.drop or len(positions) != features.count:
-        positions = [position for position in positions if position not in aside]
+    positions = [p for p, name in enumerate(names) if p not in aside and name not in index_names]
     if not positions or len(positions) != (features.count or len(positions)):
         cause = "the file names no columns" if features.names else "the model stores no names"
         advice = ": leave the others out with --keep or --drop"

@@ -33,12 +33,14 @@ def shown_first_index(path: Path, features: Features, options: ReadOptions) -> i
     """0 or 1, if the file has an index that only one way of counting allows."""
     if not path.is_file():  # A pipe can be read only once.
         raise TreeOpError("for libsvm from a pipe, pass --first-index 0 or --first-index 1")
+    has_pairs = False
     for entries in _blocks(path, options):
+        has_pairs |= bool(len(entries.indexes))
         if (entries.indexes == 0).any():
             return 0
         if (entries.indexes >= _width(features)).any():
             return 1
-    return None
+    return None if has_pairs else 0
 
 
 def read_libsvm(path: Path, features: Features, options: ReadOptions) -> Iterator[Batch]:

@@ -13,7 +13,7 @@ from ort_treeop.files import atomic_output
 from ort_treeop.inputs.columns import CellError
 from ort_treeop.predictor import Predictor
 from ort_treeop.signature import splits_on_first_column
-from ort_treeop.tables.batches import Batch, ReadOptions
+from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch
 from ort_treeop.tables.binary import read_npy, read_parquet
 from ort_treeop.tables.delimited import read_delimited
 from ort_treeop.tables.libsvm import read_libsvm, shown_first_index
@@ -68,9 +68,12 @@ def _scored_tables(
             first_index = _first_index(predictor, data, options)
             options = dataclasses.replace(options, first_index=first_index)
         unit = "line" if data_format in ("csv", "libsvm") else "row"
-        n_rows = 0
+        n_rows = step = 0
         for batch in _READERS[data_format](data, predictor.features, options):
-            yield _score(predictor, batch, unit)
+            # A narrow file may have a wide output, such as a thousand classes.
+            step = step or rows_per_batch(_score(predictor, batch.part(0, 1), unit).num_columns)
+            for start in range(0, max(1, len(batch.places)), step):
+                yield _score(predictor, batch.part(start, start + step), unit)
             n_rows += len(batch.places)
             bar.set_description_str(f"{n_rows:,} rows", refresh=False)
             bar.update(min(1.0, batch.progress or 0) - bar.n)

@@ -1,6 +1,7 @@
 """Predictor's methods answer as the trainer's own do."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -115,3 +116,9 @@ def test_threads_sharing_a_predictor_get_the_same_bits(regressor, flowers):
 def test_refuses_a_thread_count_below_one(regressor):
     with pytest.raises(TreeOpError, match="threads"):
         Predictor(regressor, threads=0)
+
+
+def test_the_manuals_example_runs(request, capsys):
+    page = (request.config.rootpath / "docs" / "predicting.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+    assert capsys.readouterr().out.startswith("[[")

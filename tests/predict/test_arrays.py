@@ -66,6 +66,7 @@ def test_a_graph_narrower_than_its_trainer_refuses_to_round(trainer):
             predictor.predict(given)
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 def test_a_value_beyond_float32_is_above_every_threshold():
     model = new_model("forest").fit(X, Y)
     assert_close(Predictor(model).predict(np.full((1, 4), 1e300)), model.predict([[1e30] * 4]))

@@ -27,7 +27,7 @@ def values(printed):
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch, tmp_path):
     monkeypatch.setattr(batches, "BATCH_ROWS", 64)
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 2000)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 4000)
     monkeypatch.setattr(libsvm, "BLOCK_CHARACTERS", 5000)
     monkeypatch.setattr(writers, "ROW_GROUP_BYTES", 2000)
     monkeypatch.chdir(tmp_path)

@@ -199,7 +199,6 @@ class TestModelWithoutNames:
             (ROWS.replace(",", ":"), ["--delimiter", ":"]),
             ("0,1,2,3\n" + ROWS, ["--header"]),
             ("a,b,c,d,y\n" + ROWS.replace("\n", ",9\n"), ["--drop", "y"]),
-            ("a,b,c,d\n" + ROWS, ["--keep", "b"]),
         ],
     )
     def test_finds_the_first_row(self, text, words, score, trained):
@@ -217,6 +216,9 @@ class TestModelWithoutNames:
     )
     def test_never_passes_over_a_bad_first_row(self, text, message, score):
         assert message in score(text, refused=True)
+
+    def test_an_id_never_stands_in_for_a_missing_feature(self, score):
+        assert "there are 3" in score("id,b,c,d\n" + self.ROWS, "--keep", "id", refused=True)
 
 
 def test_catboost_categories_from_text(score, saved):

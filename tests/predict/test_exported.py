@@ -1,6 +1,7 @@
 """ONNX files from the usual exporters, which carry none of our metadata."""
 
 import numpy as np
+import onnx
 import onnxmltools
 import pandas as pd
 import pytest
@@ -64,6 +65,17 @@ def test_an_export_for_one_row_takes_many():
     model = new_model("lightgbm", "Classifier").fit(X, GRADES)
     predictor = Predictor(export("lightgbm", model, n_rows=1))
     assert_close(predictor.predict_proba(FRESH), model.predict_proba(FRESH))
+
+
+def test_a_graph_that_depends_on_its_batch_size_keeps_it():
+    exported = export("lightgbm", new_model("lightgbm").fit(X, Y), n_rows=1)
+    graph = exported.graph
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array([1, -1]), "one_row"))
+    graph.node.append(onnx.helper.make_node("Reshape", [graph.output[0].name, "one_row"], ["y"]))
+    graph.output[0].name = "y"
+    assert Predictor(exported).predict(FRESH[:1]).shape == (1,)
+    with pytest.raises(TreeOpError, match="Expected: 1"):
+        Predictor(exported).predict(FRESH)
 
 
 @pytest.mark.parametrize("trainer", ["xgboost", "lightgbm"])
