@@ -12,7 +12,7 @@ import numpy as np
 from ort_treeop.convert import load_model
 from ort_treeop.errors import TreeOpError
 from ort_treeop.inspection import drawing
-from ort_treeop.inspection.names import Names, visible
+from ort_treeop.inspection.names import Names
 from ort_treeop.inspection.operators import TreeOperator, read_operators
 from ort_treeop.inspection.shape import measure
 from ort_treeop.metadata import read_metadata
@@ -104,7 +104,7 @@ def _summary(operator: TreeOperator, names: Names) -> Iterator[str]:
     origin = "" if operator.reads_graph_input else ", computed by earlier nodes"
     engines = ", ".join(f"{name}: {trees:,}" for name, trees in kernel.engines.items() if trees)
     facts = {
-        "Operator": f"{kernel.operator} {visible(kernel.node)}".rstrip(),
+        "Operator": kernel.operator + (f", named {kernel.node!r}" if kernel.node else ""),
         "Input": f"{operator.dtype}{origin}",
         "Targets": f"{forest.n_targets:,}",
         "Trees": f"{len(forest.roots):,}",

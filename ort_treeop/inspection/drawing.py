@@ -1,5 +1,6 @@
 """Draw one tree through Graphviz."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -38,38 +39,36 @@ def draw_tree(
 ) -> int:
     """Draw the tree from the top, to `depth` or MOST_SPLITS. Return how many branches were cut."""
     graphviz = require("graphviz", extra="draw")
-    # The two limits bound the search for a tidy layout, which shared nodes can make very long.
     graph = graphviz.Digraph(
         "tree",
-        graph_attr={"ordering": "out", "ranksep": "0.3", "nslimit": "2", "mclimit": "0.1"},
+        graph_attr={"ordering": "out", "ranksep": "0.3"},
         node_attr={"shape": "box", "height": "0.3", **_FONT},
         edge_attr={"color": "gray40", "arrowsize": "0.7", **_FONT, "fontsize": "9"},
     )
 
-    def add(node: int, lines: list[str], look: dict[str, str]) -> None:
+    def add(box: str, lines: list[str], look: dict[str, str]) -> None:
         # Graphviz reads backslashes, entities and <...> in a label as markup.
         label = r"\n".join(graphviz.escape(line.replace("&", "&amp;")) for line in lines)
-        graph.node(str(node), graphviz.nohtml(label), **look)
+        graph.node(box, graphviz.nohtml(label), **look)
 
-    root = int(forest.roots[tree])
-    pending, seen, splits, cut = deque([(root, 0)]), {root}, 0, 0
+    # A shared node gets a box for each path to it: crossing edges take Graphviz very long.
+    boxes = map(str, itertools.count())
+    pending, splits, cut = deque([(next(boxes), int(forest.roots[tree]), 0)]), 0, 0
     while pending:
-        node, level = pending.popleft()
+        box, node, level = pending.popleft()
         if forest.true_child[node] == LEAF:
-            add(node, _leaf_lines(forest, names, node), _LEAF)
+            add(box, _leaf_lines(forest, names, node), _LEAF)
         elif level == depth or splits == MOST_SPLITS:
             cut += 1
-            add(node, [f"{shape.leaves[node]:,.9g} leaves", f"{shape.depth[node]:,} deep"], _CUT)
+            add(box, [f"{shape.leaves[node]:,.9g} leaves", f"{shape.depth[node]:,} deep"], _CUT)
         else:
             splits += 1
-            add(node, _split_lines(forest, names, node), _SPLIT)
+            add(box, _split_lines(forest, names, node), _SPLIT)
             for passed, children in ((True, forest.true_child), (False, forest.false_child)):
-                child = int(children[node])
                 missing = ", missing" if forest.missing_true[node] == passed else ""
-                graph.edge(str(node), str(child), f" {'yes' if passed else 'no'}{missing} ")
-                if child not in seen:
-                    seen.add(child)
-                    pending.append((child, level + 1))
+                below = next(boxes)
+                graph.edge(box, below, f" {'yes' if passed else 'no'}{missing} ")
+                pending.append((below, int(children[node]), level + 1))
     with atomic_output(path) as draft:
         draft.write_bytes(_render(graphviz, graph, output_format(path)))
     return cut

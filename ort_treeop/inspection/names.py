@@ -43,7 +43,7 @@ class Names:
                 f"the trees test column {column}, counting from 0, "
                 f"but there are only {len(self._features)} feature names"
             )
-        return visible(self._features[column])
+        return _visible(self._features[column])
 
     def threshold(self, value: float) -> str:
         """The shortest text that gives the exact value in the type that is compared."""
@@ -57,13 +57,13 @@ class Names:
         column = self._input_column(tree_column)
         categories = () if column is None else self._categories.get(column, ())
         if 0 <= value < len(categories) and value == int(value):
-            return visible(str(categories[int(value)]))
+            return _visible(str(categories[int(value)]))
         return self.threshold(value)
 
     def target(self, target: int) -> str | None:
         """None where there is only one, and it has no name."""
         if self._labels:
-            return visible(self._labels[target])
+            return _visible(self._labels[target])
         return f"target {target}" if self._operator.forest.n_targets > 1 else None
 
     def _input_column(self, tree_column: int) -> int | None:
@@ -72,7 +72,7 @@ class Names:
         return self._columns[tree_column] if tree_column < len(self._columns) else None
 
 
-def visible(text: str) -> str:
+def _visible(text: str) -> str:
     """Spell out the characters that would steer a terminal or that XML forbids."""
     return "".join(
         ascii(character)[1:-1]
