@@ -1,7 +1,6 @@
 """Measure the plugin beside the builtin and its peers, and update docs/performance.md."""
 
 import argparse
-import os
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -94,7 +93,7 @@ def main() -> None:
         page.update_page(arguments.page, blocks)
         if sweeps:
             draw_chart(sweeps, arguments.page.with_name(CHART_NAME))
-        print(f"\nUpdated {os.path.relpath(arguments.page)}")
+        print(f"\nUpdated {arguments.page}")
 
 
 if __name__ == "__main__":
