@@ -20,7 +20,9 @@ add_library(
   native/forest/draft.cpp
   native/forest/legacy_reader.cpp
   native/forest/v5_reader.cpp
+  native/engine/aligned.cpp
   native/engine/conditions.cpp
+  native/engine/digits.cpp
   native/engine/elementary.cpp
   native/engine/evaluator.cpp
   native/engine/instruction_set.cpp
@@ -68,7 +70,7 @@ add_library(
 target_link_libraries(ort_treeop PRIVATE treeop_engine)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # nodelete: a session may outlive the options that loaded the library.
-  target_link_options(ort_treeop PRIVATE "LINKER:-z,nodelete"
+  target_link_options(ort_treeop PRIVATE "LINKER:-z,nodelete,-z,defs"
                       "LINKER:--version-script=${PROJECT_SOURCE_DIR}/native/ort/exports.map")
 endif()
 

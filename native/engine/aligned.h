@@ -3,12 +3,18 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <new>
+
 #include <vector>
 
 namespace treeop {
 
 constexpr size_t kCacheLine = 64;
+
+// Memory that starts on a cache line. From kHugePage up, it asks for huge pages, which spare
+// scattered reads their address translation.
+constexpr size_t kHugePage = size_t{2} << 20;
+void* allocate_table(size_t bytes);
+void free_table(void* table, size_t bytes);
 
 template <class T>
 struct CacheLineAllocator {
@@ -18,12 +24,8 @@ struct CacheLineAllocator {
   template <class U>
   explicit CacheLineAllocator(const CacheLineAllocator<U>& /*other*/) {}
 
-  T* allocate(size_t count) {
-    return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{kCacheLine}));
-  }
-  void deallocate(T* items, size_t /*count*/) {
-    ::operator delete(items, std::align_val_t{kCacheLine});
-  }
+  T* allocate(size_t count) { return static_cast<T*>(allocate_table(count * sizeof(T))); }
+  void deallocate(T* items, size_t count) { free_table(items, count * sizeof(T)); }
   bool operator==(const CacheLineAllocator& /*other*/) const { return true; }
   bool operator!=(const CacheLineAllocator& /*other*/) const { return false; }
 };

@@ -9,9 +9,11 @@ namespace {
 constexpr size_t kLongBlockRows = 16384;
 constexpr size_t kCachedTableBytes = size_t{1} << 20;
 // The walker's rows should stay in the level 1 cache.
-constexpr size_t kMostWalkedRows = 256;
+constexpr size_t kMostWalkedRows = 128;
 // Slots whose distance is a power of two would compete for the same cache lines.
 constexpr size_t kStridePadding = 8;
+// More masks than this are worth a huge page.
+constexpr size_t kFewMasks = 2048;
 
 }  // namespace
 
@@ -51,6 +53,7 @@ Evaluator::Evaluator(const Forest& forest, const Shapes& structure, std::vector<
       if (engine == Engine::kWalker) walked_cycles += lone_row_cycles[shape] * kBlockRows;
     }
   }
+  if (isa_.add_digits != nullptr && trees_on(Engine::kSliced) != 0) digits_ = plan_digits(weights_);
   if (2 * walked_cycles > estimated_cycles(kBlockRows) && walker_.bytes() > kCachedTableBytes) {
     block_rows_ = kLongBlockRows;
   }
@@ -97,11 +100,15 @@ void Evaluator::slice(const Stage& stage, Range chunks, const Rows& rows, Sums s
   note_use(Engine::kSliced);
   if (workspace.sliced.empty()) workspace.sliced.resize(1);
   const size_t masks = sliced_.most_masks + sliced_.most_members;
-  if (workspace.masks.size() < masks) workspace.masks = AlignedVector<Mask>(masks);
+  if (workspace.masks.size() < masks) {
+    workspace.masks =
+        AlignedVector<Mask>(masks < kFewMasks ? masks : round_up(masks, kHugePage / sizeof(Mask)));
+  }
   Mask* const first_mask = workspace.masks.data();
   const SlicedBlock block{sliced_,    weights_,
                           rows,       workspace.sliced.front(),
-                          first_mask, first_mask + sliced_.most_masks};
+                          first_mask, first_mask + sliced_.most_masks,
+                          digits_,    isa_.add_digits};
   if (workspace.masked_stage != &stage || workspace.masked_row != rows.first) {
     isa_.make_masks(block, stage);
     workspace.masked_stage = &stage;

@@ -56,7 +56,8 @@ class Evaluator {
     return trees_on_.at(static_cast<size_t>(engine));
   }
   [[nodiscard]] size_t table_bytes() const {
-    return weights_.bytes() + walker_.bytes() + lanes_.bytes() + sliced_.bytes();
+    return weights_.bytes() + walker_.bytes() + lanes_.bytes() + sliced_.bytes() +
+           bytes_in(digits_.runs, digits_.bytes);
   }
   [[nodiscard]] bool has_used(Engine engine) const { return (engines_used_ & bit_of(engine)) != 0; }
 
@@ -81,6 +82,7 @@ class Evaluator {
   Walker walker_;
   LanesPlan lanes_;
   SlicedPlan sliced_;
+  DigitPlan digits_;
   size_t block_rows_ = kBlockRows;
   size_t fewest_sliced_rows_ = SIZE_MAX;
   std::array<size_t, 3> trees_on_{};

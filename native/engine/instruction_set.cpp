@@ -17,6 +17,7 @@ std::vector<const InstructionSet*> available_instruction_sets() {
       InstructionSet set = kAvx512;
       if (__builtin_cpu_supports("avx512vbmi")) {
         set.add_by_lanes = add_by_vbmi_lanes;
+        set.add_digits = add_vbmi_digits;
         set.slowness.bytes = 1;
       }
       return set;

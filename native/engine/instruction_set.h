@@ -22,11 +22,13 @@ struct InstructionSet {
                      size_t rows, Sums);
   void (*write_scores)(const Scoring&, const Weights&, Sums, size_t first_row, size_t rows,
                        const Output&);
+  AddDigits* add_digits = nullptr;
 };
 
 extern const InstructionSet kAvx512, kAvx2, kNeon, kPortable;
 // Byte lookups across a whole register came later than the rest of AVX-512, with VBMI.
 AddByLanes add_by_vbmi_lanes;
+AddDigits add_vbmi_digits;
 
 // Those that this build and this processor share, best first.
 std::vector<const InstructionSet*> available_instruction_sets();

@@ -12,6 +12,7 @@
 
 #include <cstdint>
 
+#include "engine/digits.h"
 #include "engine/rows.h"
 #include "engine/sliced_plan.h"
 
@@ -40,6 +41,8 @@ struct SlicedBlock {
   SlicedScratch& scratch;
   Mask* masks;
   Mask* members;
+  const DigitPlan& digits;
+  AddDigits* add_digits;
 };
 
 // The same register-wide piece of each mask in an array.

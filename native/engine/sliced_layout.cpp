@@ -87,10 +87,9 @@ class StageWriter {
     column.feature = distinct_[used.front()].feature;
     column.thresholds = size_of(thresholds);
     column.levels = bits_for(thresholds.size() + 1);
-    column.search_tree =
-        forest_.input == Element::kDouble
-            ? store_search_tree(thresholds, column.levels, std::get<1>(plan_.search_trees))
-            : store_search_tree(thresholds, column.levels, std::get<0>(plan_.search_trees));
+    column.search_tree = store_search_tree(thresholds, column.levels, plan_.float_trees);
+    if (forest_.input == Element::kDouble)
+      store_search_tree(thresholds, column.levels, plan_.double_trees);
     const size_t first_mask = masks_;
     masks_ += thresholds.size();
     store_cuts(used, thresholds, first_mask, column);

@@ -1,9 +1,8 @@
 // Step 1 of the sliced engine: the mask of every condition, for one block of rows.
 //
-// A vector binary search ranks each value among its column's thresholds. Each level's comparison
-// is one bit of the rank, so its results are stored as they come, as a bit plane. Given the rows
-// of rank at least `low` and at least `high`, and the plane that tells the halves of that span
-// apart, the rows of rank at least `middle` are
+// Each column is ranked among its thresholds (sliced_ranks.h). Given the rows of rank at least
+// `low` and at least `high`, and the bit plane that tells the halves of that span apart, the rows
+// of rank at least `middle` are
 //
 //     at_least[high] | (at_least[low] & plane)
 //
@@ -14,6 +13,7 @@
 #include <type_traits>
 
 #include "engine/sliced.h"
+#include "engine/sliced_ranks.h"
 #include "simd/hints.h"
 
 namespace treeop {
@@ -49,8 +49,6 @@ class MaskMaker {
   using Bits = typename Isa::Bits;
   using Lanes = typename Isa::template Lanes<Value>;
   static constexpr size_t kWindow = kCacheLine / sizeof(Value);
-  // Searches are chains of dependent steps, so several run side by side.
-  static constexpr size_t kSearches = Isa::kHeldRows / Lanes::kWidth;
 
   // The processor cannot foresee a pass down a column, so the next window is fetched meanwhile.
   struct Lookahead {
@@ -109,52 +107,11 @@ class MaskMaker {
     }
   }
 
-  struct Searches {
-    typename Lanes::Vector x[kSearches];
-    typename Lanes::Index turns[kSearches];
-    size_t first_piece;
-  };
-
-  template <unsigned kBits>
-  TREEOP_INLINE void search_level(const Value* tree, unsigned level, Searches& searches) const {
-    const typename Lanes::template Table<kBits> thresholds(tree + (size_t{1} << level));
-    TREEOP_UNROLL(8)
-    for (size_t i = 0; i < kSearches; ++i) {
-      searches.turns[i] = Lanes::descend(searches.turns[i], 1U << level, searches.x[i],
-                                         thresholds(searches.turns[i]), scratch_.planes[level],
-                                         searches.first_piece + i);
-    }
-  }
-
-  template <unsigned kLevel = 0>
-  TREEOP_INLINE void search(const Value* tree, unsigned levels, Searches& searches) const {
-    if constexpr (kLevel == Lanes::kMemoryBits) {
-      for (unsigned level = kLevel; level < levels; ++level)
-        search_level<kLevel>(tree, level, searches);
-    } else if (kLevel < levels) {
-      search_level<kLevel>(tree, kLevel, searches);
-      search<kLevel + 1>(tree, levels, searches);
-    }
-  }
-
-  // Fills `planes`, most significant first, and `nans`. A NaN has rank 0.
   TREEOP_APART void rank(const SlicedColumn& column, const Value* values,
                          Lookahead& lookahead) const {
-    const Value* const tree =
-        std::get<AlignedVector<Value>>(plan_.search_trees).data() + column.search_tree;
-    const unsigned levels = column.levels;
-    const size_t rows = block_.rows.count;
-    for (size_t row = 0; row < rows; row += Isa::kHeldRows) {
+    for (size_t row = 0, rows = block_.rows.count; row < rows; row += Isa::kHeldRows) {
       lookahead.advance();
-      Searches searches;
-      searches.first_piece = row / Lanes::kWidth;
-      TREEOP_UNROLL(8)
-      for (size_t i = 0; i < kSearches; ++i) {
-        searches.x[i] = Lanes::load(values + row + i * Lanes::kWidth);
-        searches.turns[i] = Lanes::no_turns();
-        Lanes::store_is_nan(searches.x[i], scratch_.nans, searches.first_piece + i);
-      }
-      search(tree, levels, searches);
+      rank_rows<Isa>(plan_, column, values, row, scratch_);
     }
   }
 

@@ -29,7 +29,7 @@ class StagePlanner {
     for (uint32_t chunk = 0; chunk < chunks_.size();) {
       chunk = plan_.stages.emplace_back(plan_stage(chunk)).chunks.last;
     }
-    shrink(plan_.steps, std::get<0>(plan_.search_trees), std::get<1>(plan_.search_trees));
+    shrink(plan_.steps, plan_.float_trees, plan_.double_trees);
     return std::move(plan_);
   }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 #include <vector>
 
 #include "engine/aligned.h"
@@ -67,7 +66,8 @@ struct Stage {
 struct SlicedPlan {
   std::vector<Stage> stages;  // They cover every chunk.
   std::vector<SlicedColumn> columns;
-  std::tuple<AlignedVector<float>, AlignedVector<double>> search_trees;
+  AlignedVector<float> float_trees;    // For double input: rounded to nearest.
+  AlignedVector<double> double_trees;  // The same offsets serve both.
   std::vector<NanCopy> nan_copies;
   std::vector<uint16_t> ranks;
   std::vector<SetUnion> sets;
@@ -78,8 +78,8 @@ struct SlicedPlan {
   size_t most_members = 0;
 
   [[nodiscard]] size_t bytes() const {
-    return bytes_in(stages, columns, std::get<0>(search_trees), std::get<1>(search_trees),
-                    nan_copies, ranks, sets, set_members, shapes, steps);
+    return bytes_in(stages, columns, float_trees, double_trees, nan_copies, ranks, sets,
+                    set_members, shapes, steps);
   }
 };
 

@@ -37,10 +37,9 @@ void Walker::walk(const Stored* nodes, Range shapes, const In* values, const Row
       steps += start.steps;
     }
   }
-  steps /= live;
+  steps /= std::max<size_t>(live, 1);
 
-  const unsigned feature_bits = feature_bits_;
-  const int64_t feature_mask = (int64_t{1} << feature_bits) - 1;
+  constexpr unsigned kFeatureBits = Stored::kFeatureBits;
   while (live != 0) {
     for (; steps != 0; --steps) {
       TREEOP_UNROLL(4)
@@ -48,13 +47,15 @@ void Walker::walk(const Stored* nodes, Range shapes, const In* values, const Row
         const Stored* node = at[walk];
         const int64_t link = node->link;
         const Value threshold = node->threshold;
-        const Value x = comparable(row_of[walk][link & feature_mask]);
-        bool goes_right = x > threshold;
-        if (TREEOP_RARELY(std::isunordered(x, threshold))) {
+        const Value x = comparable(row_of[walk][link & ((1 << kFeatureBits) - 1)]);
+        int64_t twice = link >> (kFeatureBits + 1);
+        if (TREEOP_RARELY(std::isunordered(threshold, x))) {
           const auto set = static_cast<uint32_t>(bit_cast<Bits>(threshold) ^ Payload<Value>::kNan);
-          goes_right = std::isnan(x) ? ((link >> feature_bits) & 1) != 0 : sets_.contains(set, x);
+          twice += std::isnan(x) ? (link >> kFeatureBits) & 1 : sets_.contains(set, x) ? 1 : 0;
+        } else {
+          twice += std::isgreaterequal(threshold, x) ? 0 : 1;
         }
-        node += ((link >> (feature_bits + 1)) + (goes_right ? 1 : 0)) >> 1;
+        node += twice >> 1;
         prefetch(node);
         at[walk] = node;
       }

@@ -21,13 +21,14 @@ constexpr size_t kMostWalks = 1024;
 // Siblings are adjacent, and `link` holds, from the top: 2 * (distance to the left child) + 1,
 // whether NaN goes right, and the feature. A leaf's link is 0, so a step leaves a walk where it
 // is, and its threshold's bits are its code. A set node's threshold is a NaN that carries the set.
-template <class Value, class Word>
+template <class Value, class Word, unsigned kBits>
 struct WalkNode {
+  static constexpr unsigned kFeatureBits = kBits;
   Value threshold;
   Word link;
 };
-using CompactNode = WalkNode<float, int32_t>;
-using WideNode = WalkNode<double, int64_t>;
+using CompactNode = WalkNode<float, int32_t, 10>;
+using WideNode = WalkNode<double, int64_t, 24>;
 
 // Tests membership in one step where the members are small whole numbers, as categories are.
 class SetTable {
@@ -70,7 +71,6 @@ class Walker {
   void walk(const Stored* nodes, Range shapes, const In* values, const Rows& rows,
             uint32_t* codes) const;
 
-  unsigned feature_bits_;
   AlignedVector<CompactNode> compact_;
   AlignedVector<WideNode> wide_;  // Used instead for doubles, and when a link needs the room.
   std::vector<Start> starts_;

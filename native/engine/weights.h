@@ -33,6 +33,9 @@ struct Term {
   uint8_t bits;    // Of the leaf code.
 };
 
+// How many entries a table with byte codes has. Lookups read whole cache lines.
+constexpr size_t small_table_size(unsigned bits) { return bits < 4 ? 16 : size_t{1} << bits; }
+
 struct TermRun {
   uint32_t target;
   Range terms;
@@ -70,6 +73,9 @@ struct Weights {
   std::vector<Term> terms;
   AlignedVector<float> floats;  // Tables start on a cache line.
   AlignedVector<double> doubles;
+  // For vector lookups, which are twice as wide on 32 bits: each small table of `doubles` again,
+  // at twice its offset, as the low words of its entries and then their high words.
+  AlignedVector<float> double_halves;
 
   Lists<Vote> votes;
   std::vector<uint32_t> first_leaf;  // By shape: where its votes, or its vectors, start.
@@ -79,8 +85,8 @@ struct Weights {
     return {chunks[some_chunks.first].shapes.first, chunks[some_chunks.last - 1].shapes.last};
   }
   [[nodiscard]] size_t bytes() const {
-    return bytes_in(chunks, segments, runs, terms, floats, doubles, votes.items, votes.starts,
-                    first_leaf);
+    return bytes_in(chunks, segments, runs, terms, floats, doubles, double_halves, votes.items,
+                    votes.starts, first_leaf);
   }
 };
 

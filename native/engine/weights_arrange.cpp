@@ -1,5 +1,6 @@
 // Fixes the order of summation, and lays the weights out in it.
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -39,10 +40,9 @@ struct Entry {
   }
 };
 
-// Vector lookups read a power of two of entries, and whole cache lines.
 size_t table_size(const Shape& shape) {
-  const size_t entries = shape.has_byte_codes() ? size_t{1} << bits_for(shape.codes) : shape.codes;
-  return round_up(entries, kCacheLine / sizeof(float));
+  return shape.has_byte_codes() ? small_table_size(bits_for(shape.codes))
+                                : round_up(shape.codes, kCacheLine / sizeof(float));
 }
 
 class Arranger {
@@ -72,7 +72,8 @@ class Arranger {
          !cut_segments(count); --count) {
     }
     for (size_t i = 0; i < shapes.size(); ++i) shapes[i] = std::move(entries_[i].shape);
-    shrink(weights_.floats, weights_.doubles, weights_.votes.items, weights_.votes.starts);
+    shrink(weights_.floats, weights_.doubles, weights_.double_halves, weights_.votes.items,
+           weights_.votes.starts);
     return std::move(weights_);
   }
 
@@ -213,9 +214,21 @@ class Arranger {
       }
       term.table += offset;
       weights_.terms.push_back(term);
+      if (chunk.has_doubles && chunk.has_byte_codes) store_halves(term);
       ++runs.back().terms.last;
     }
     chunk.runs.last = static_cast<uint32_t>(runs.size());
+  }
+
+  void store_halves(Term term) {
+    weights_.double_halves.resize(2 * weights_.doubles.size());
+    float* const low = &weights_.double_halves[2 * size_t{term.table}];
+    const size_t size = small_table_size(term.bits);
+    for (size_t i = 0; i < size; ++i) {
+      const auto words = bit_cast<std::array<uint32_t, 2>>(weights_.doubles[term.table + i]);
+      std::memcpy(low + i, words.data(), sizeof(float));
+      std::memcpy(low + size + i, words.data() + 1, sizeof(float));
+    }
   }
 
   void store_votes(uint32_t index) {

@@ -10,6 +10,7 @@ namespace treeop {
 
 // Numbered as in ONNX. Other values occur, and are refused.
 enum class Element : int32_t {  // NOLINT(performance-enum-size): holds any ONNX type number
+  kUndefined = 0,
   kFloat = 1,
   kUint8 = 2,
   kInt32 = 6,
@@ -28,8 +29,8 @@ inline const char* name_of(Element element) {
     case Element::kString: return "string";
     case Element::kFloat16: return "float16";
     case Element::kDouble: return "double";
+    default: return "an unsupported type";
   }
-  return "an unsupported type";
 }
 
 struct Half {

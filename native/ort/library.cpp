@@ -47,7 +47,7 @@ Registration registration_for(Signature signature) {
   op.GetStartVersion = [](Op self) {
     return signature_of(self).op == Operator::kTreeEnsemble ? 5 : 1;
   };
-  op.GetEndVersion = [](Op) { return int{INT32_MAX}; };
+  op.GetEndVersion = [](Op) { return INT32_MAX; };
   op.InferOutputShapeFn = [](Op self, OrtShapeInferContext* context) -> OrtStatus* {
     succeeded(guard([&] { infer_outputs(signature_of(self).op, context); }));
     return nullptr;  // ONNX Runtime would leak an error.

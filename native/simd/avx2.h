@@ -82,6 +82,31 @@ struct Avx2Lanes<float> : Avx2Indices {
                                      Mask& mask, size_t piece) {
     return append(turns, bit, _mm256_cmp_ps(threshold, x, _CMP_LT_OQ), mask, piece);
   }
+  static constexpr bool kRanksDoubles = true;
+  static TREEOP_INLINE Vector load_rounded(const double* values) {
+    return _mm256_setr_m128(_mm256_cvtpd_ps(_mm256_loadu_pd(values)),
+                            _mm256_cvtpd_ps(_mm256_loadu_pd(values + 4)));
+  }
+  struct Apart {
+    __m256 met = _mm256_setzero_ps();
+    TREEOP_INLINE void note(Vector a, Vector b) {
+      met = _mm256_or_ps(met, _mm256_cmp_ps(a, b, _CMP_EQ_OQ));
+    }
+    [[nodiscard]] TREEOP_INLINE bool all() const { return _mm256_movemask_ps(met) == 0; }
+  };
+
+  static TREEOP_INLINE void add_halves(Sum& sum, Vector low, Vector high) {
+    const __m256d outer = _mm256_castps_pd(_mm256_unpacklo_ps(low, high));
+    const __m256d inner = _mm256_castps_pd(_mm256_unpackhi_ps(low, high));
+    sum.low = _mm256_add_pd(sum.low, _mm256_permute2f128_pd(outer, inner, 0x20));
+    sum.high = _mm256_add_pd(sum.high, _mm256_permute2f128_pd(outer, inner, 0x31));
+  }
+  static TREEOP_INLINE void add_doubles(Sum& sum, const double* table, const uint8_t* codes) {
+    const auto four = [table](const uint8_t* at) {
+      return _mm256_setr_pd(table[at[0]], table[at[1]], table[at[2]], table[at[3]]);
+    };
+    sum = {_mm256_add_pd(sum.low, four(codes)), _mm256_add_pd(sum.high, four(codes + 4))};
+  }
   static TREEOP_INLINE void add(Sum& sum, Vector weights) {
     sum.low = _mm256_add_pd(sum.low, _mm256_cvtps_pd(_mm256_castps256_ps128(weights)));
     sum.high = _mm256_add_pd(sum.high, _mm256_cvtps_pd(_mm256_extractf128_ps(weights, 1)));
@@ -140,9 +165,6 @@ struct Avx2Lanes<double> : Avx2Indices {
   static TREEOP_INLINE Index descend(Index turns, unsigned bit, Vector x, Vector threshold,
                                      Mask& mask, size_t piece) {
     return append(turns, bit, compare<_CMP_LT_OQ>(threshold, x), mask, piece);
-  }
-  static TREEOP_INLINE void add(Sum& sum, Vector weights) {
-    sum = {_mm256_add_pd(sum.low, weights.low), _mm256_add_pd(sum.high, weights.high)};
   }
 
   static constexpr size_t kTileColumns = 2;

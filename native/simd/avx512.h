@@ -44,6 +44,18 @@ struct Avx512Lanes<float> {
   };
 
   static TREEOP_INLINE Vector load(const float* values) { return _mm512_loadu_ps(values); }
+  static constexpr bool kRanksDoubles = true;
+  static TREEOP_INLINE Vector load_rounded(const double* values) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(_mm512_loadu_pd(values))),
+                              _mm512_cvtpd_ps(_mm512_loadu_pd(values + 8)), 1);
+  }
+  struct Apart {
+    __mmask16 lanes = 0xffff;
+    TREEOP_INLINE void note(Vector a, Vector b) {
+      lanes = _mm512_mask_cmp_ps_mask(lanes, a, b, _CMP_NEQ_UQ);
+    }
+    [[nodiscard]] TREEOP_INLINE bool all() const { return lanes == 0xffff; }
+  };
   static TREEOP_INLINE Index no_turns() { return _mm512_setzero_si512(); }
   static TREEOP_INLINE Index widen(const uint8_t* bytes) {
     return _mm512_cvtepu8_epi32(_mm_load_si128(reinterpret_cast<const __m128i*>(bytes)));
@@ -60,6 +72,26 @@ struct Avx512Lanes<float> {
   static TREEOP_INLINE void add(Sum& sum, Vector weights) {
     sum.low = _mm512_add_pd(sum.low, _mm512_cvtps_pd(_mm512_castps512_ps256(weights)));
     sum.high = _mm512_add_pd(sum.high, _mm512_cvtps_pd(_mm512_extractf32x8_ps(weights, 1)));
+  }
+  static TREEOP_INLINE void add_halves(Sum& sum, Vector low, Vector high) {
+    const __m512i first = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i second = _mm512_add_epi32(first, _mm512_set1_epi32(8));
+    sum.low = _mm512_add_pd(sum.low, _mm512_castps_pd(_mm512_permutex2var_ps(low, first, high)));
+    sum.high = _mm512_add_pd(sum.high, _mm512_castps_pd(_mm512_permutex2var_ps(low, second, high)));
+  }
+  static TREEOP_INLINE void add_doubles(Sum& sum, const double* table, const uint8_t* codes) {
+    const auto eight = [table](const uint8_t* first) {
+      uint64_t at = 0;
+      std::memcpy(&at, first, sizeof at);
+      __m512d found = _mm512_set1_pd(table[at & 0xff]);
+      TREEOP_UNROLL(7)
+      for (unsigned i = 1; i < 8; ++i) {
+        found = _mm512_mask_broadcastsd_pd(found, static_cast<__mmask8>(1U << i),
+                                           _mm_load_sd(table + ((at >> (8 * i)) & 0xff)));
+      }
+      return found;
+    };
+    sum = {_mm512_add_pd(sum.low, eight(codes)), _mm512_add_pd(sum.high, eight(codes + 8))};
   }
   static TREEOP_INLINE void flush(Sum sum, double* totals) {
     _mm512_storeu_pd(totals, _mm512_add_pd(_mm512_loadu_pd(totals), sum.low));
@@ -100,7 +132,6 @@ struct Avx512Lanes<double> {
   static constexpr size_t kWidth = 8;
   using Vector = __m512d;
   using Index = __m512i;
-  using Sum = __m512d;
 
   static constexpr unsigned kMemoryBits = 9;
   template <unsigned kBits>
@@ -127,9 +158,6 @@ struct Avx512Lanes<double> {
 
   static TREEOP_INLINE Vector load(const double* values) { return _mm512_loadu_pd(values); }
   static TREEOP_INLINE Index no_turns() { return _mm512_setzero_si512(); }
-  static TREEOP_INLINE Index widen(const uint8_t* bytes) {
-    return _mm512_cvtepu8_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
-  }
   static TREEOP_INLINE void store_is_nan(Vector x, Mask& mask, size_t piece) {
     mask.set_piece(piece, _mm512_cmp_pd_mask(x, x, _CMP_UNORD_Q));
   }
@@ -138,10 +166,6 @@ struct Avx512Lanes<double> {
     const __mmask8 is_above = _mm512_cmp_pd_mask(threshold, x, _CMP_LT_OQ);
     mask.set_piece(piece, is_above);
     return _mm512_mask_or_epi64(turns, is_above, turns, _mm512_set1_epi64(static_cast<int>(bit)));
-  }
-  static TREEOP_INLINE void add(Sum& sum, Vector weights) { sum = _mm512_add_pd(sum, weights); }
-  static TREEOP_INLINE void flush(Sum sum, double* totals) {
-    _mm512_storeu_pd(totals, _mm512_add_pd(_mm512_loadu_pd(totals), sum));
   }
 
   static constexpr size_t kTileColumns = 2;

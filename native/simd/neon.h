@@ -51,6 +51,7 @@ struct NeonLanes<float> {
   static TREEOP_INLINE Vector load(const float* values) {
     return {{vld1q_f32(values), vld1q_f32(values + 4)}};
   }
+  static constexpr bool kRanksDoubles = false;
   static TREEOP_INLINE Index no_turns() { return {{vdupq_n_u32(0), vdupq_n_u32(0)}}; }
   static TREEOP_INLINE Index widen(const uint8_t* bytes) {
     const uint16x8_t wide = vmovl_u8(vld1_u8(bytes));
@@ -76,6 +77,19 @@ struct NeonLanes<float> {
     for (size_t i = 0; i < 2; ++i) {
       sum.val[2 * i] = vaddq_f64(sum.val[2 * i], vcvt_f64_f32(vget_low_f32(weights.val[i])));
       sum.val[2 * i + 1] = vaddq_f64(sum.val[2 * i + 1], vcvt_high_f64_f32(weights.val[i]));
+    }
+  }
+  static TREEOP_INLINE void add_halves(Sum& sum, Vector low, Vector high) {
+    for (size_t i = 0; i < 2; ++i) {
+      const float32x4x2_t joined = vzipq_f32(low.val[i], high.val[i]);
+      sum.val[2 * i] = vaddq_f64(sum.val[2 * i], vreinterpretq_f64_f32(joined.val[0]));
+      sum.val[2 * i + 1] = vaddq_f64(sum.val[2 * i + 1], vreinterpretq_f64_f32(joined.val[1]));
+    }
+  }
+  static TREEOP_INLINE void add_doubles(Sum& sum, const double* table, const uint8_t* codes) {
+    for (size_t i = 0; i < 4; ++i) {
+      sum.val[i] = vaddq_f64(sum.val[i], vcombine_f64(vld1_f64(table + codes[2 * i]),
+                                                      vld1_f64(table + codes[2 * i + 1])));
     }
   }
   static TREEOP_INLINE void flush(Sum sum, double* totals) {

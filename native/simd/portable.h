@@ -51,6 +51,10 @@ struct PortableLanes {
     return index;
   }
 
+  // Where vectors of floats are faster, doubles are first ranked as floats. Such lanes have
+  // `load_rounded`, and `Apart`, which notes whether any value has met its threshold.
+  static constexpr bool kRanksDoubles = false;
+
   // Writes piece `piece` of the mask.
   static TREEOP_INLINE void store_is_nan(const Vector& x, Mask& mask, size_t piece) {
     unsigned bits = 0;
@@ -73,6 +77,11 @@ struct PortableLanes {
 
   static TREEOP_INLINE void add(Sum& sum, const Vector& weights) {
     for (size_t i = 0; i < kWidth; ++i) sum[i] += weights[i];
+  }
+  // For lanes that keep tables in registers, `add_halves` adds doubles given as their low and
+  // high words. For tables in memory, this adds the doubles that `codes` pick.
+  static TREEOP_INLINE void add_doubles(Sum& sum, const double* table, const uint8_t* codes) {
+    for (size_t i = 0; i < kWidth; ++i) sum[i] += table[codes[i]];
   }
   static TREEOP_INLINE void flush(const Sum& sum, double* totals) {
     for (size_t i = 0; i < kWidth; ++i) totals[i] += sum[i];

@@ -90,8 +90,30 @@ TEST_CASE("a row has the same bits on every path, in every batch and on any thre
     }
     for (const unsigned char byte : first.scores) digest = digest * 1099511628211U + byte;
   }
-  // CI compares this line between x86 and Arm.
+  std::string names;
+  for (const InstructionSet* isa : available_instruction_sets()) names += concat(" ", isa->name);
+  // CI compares the digest between x86 and Arm.
+  std::printf("instruction sets:%s\n", names.c_str());
   std::printf("digest of the results: %s\n", std::to_string(digest).c_str());
+}
+
+TEST_CASE("sums keep their bits, whether or not their weights can be added as integers") {
+  for (size_t octaves = 1; octaves < 32; ++octaves) {
+    CAPTURE(octaves);
+    Recipe recipe;
+    recipe.input = Element::kDouble;  // So that the output keeps every bit of the sum.
+    recipe.trees = 64;
+    recipe.most_splits = std::array<size_t, 3>{63, 127, 255}.at(octaves % 3);
+    recipe.has_round_weights = false;
+    recipe.weight_octaves = octaves;
+    Draft model = grow(recipe, seeded(octaves));
+    for (Vote& vote : model.leaves.items) vote.weight = static_cast<float>(vote.weight);
+    MemoryAttributes attributes = as_v5(model);
+    const Forest forest = read_v5(attributes, recipe.input);
+    const Input input(recipe.input, make_rows(recipe, 200, seeded(0)), recipe.columns);
+    CHECK((run(Evaluator(forest, {&choose_instruction_set(""), Engine::kSliced}), input.rows) ==
+           run(Evaluator(forest, {&kPortable, Engine::kWalker}), input.rows)));
+  }
 }
 
 TEST_CASE("exp is within 2 ulp of the C library's") {

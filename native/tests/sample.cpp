@@ -48,9 +48,10 @@ class Grower {
  private:
   Link leaf() {
     const double whole = static_cast<double>(choose_(65)) - 32;
-    const double weight = recipe_.has_round_weights
-                              ? whole / 8
-                              : whole / 37 * std::ldexp(1, -static_cast<int>(choose_(40)));
+    const double weight =
+        recipe_.has_round_weights
+            ? whole / 8
+            : whole / 37 * std::ldexp(1, -static_cast<int>(choose_(recipe_.weight_octaves)));
     const size_t target = target_ < recipe_.targets ? target_ : choose_(recipe_.targets);
     const Element stored = recipe_.input == Element::kInt32 || recipe_.input == Element::kInt64
                                ? Element::kFloat
@@ -136,6 +137,7 @@ Recipe random_recipe(const Choose& choose) {
   recipe.has_sharing = choose(4) == 3;
   recipe.has_copies = choose(4) == 3;
   recipe.is_balanced = choose(3) == 2;
+  recipe.weight_octaves = 1 + choose(40);
   recipe.aggregate = static_cast<Aggregate>(choose(2) == 0 ? 1 : choose(4));
   return recipe;
 }

@@ -26,6 +26,7 @@ struct Recipe {
   bool is_balanced = false;
   // With round weights every sum is exact, so its order does not matter.
   bool has_round_weights = true;
+  size_t weight_octaves = 40;  // How widely the other weights range.
   Aggregate aggregate = Aggregate::kSum;
   Transform transform = Transform::kNone;
 };
