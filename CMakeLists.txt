@@ -33,6 +33,7 @@ add_library(
   native/engine/sliced_plan.cpp
   native/engine/walker.cpp
   native/engine/walker_layout.cpp
+  native/engine/weight_store.cpp
   native/engine/weights_arrange.cpp
   native/engine/isa_portable.cpp)
 target_include_directories(treeop_engine PUBLIC native)

@@ -14,7 +14,7 @@ import onnxruntime as ort
 
 from ort_treeop.runtime import get_library_path, register
 
-ENGINES = ("sliced", "walker")
+ENGINES = ("sliced", "lanes", "walker")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.metadata
+import os
 import re
 import sys
 from pathlib import Path
@@ -45,19 +46,32 @@ def register(
     if options is None:
         options = ort.SessionOptions()
     if extensions:
-        package = require("onnxruntime_extensions", extra="extensions")
-        _register_once(options, "ort_treeop.registered_extensions", package.get_library_path())
-    _register_once(options, "ort_treeop.registered", get_library_path())
+        _register_extensions(options)
+    options.register_custom_ops_library(get_library_path())
     return options
 
 
-def _register_once(options: ort.SessionOptions, marker: str, library: str) -> None:
-    # ONNX Runtime accepts a library twice, then fails to create the session.
+def _register_extensions(options: ort.SessionOptions) -> None:
+    # Unlike ours, that library cannot be registered twice.
+    marker = "ort_treeop.registered_extensions"
     with contextlib.suppress(RuntimeError):
         options.get_session_config_entry(marker)
         return
-    options.register_custom_ops_library(library)
+    options.register_custom_ops_library(_extensions_library())
     options.add_session_config_entry(marker, "1")
+
+
+def _extensions_library() -> str:
+    # The import sets this variable, which would give every child process the slow protobuf.
+    variable = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
+    before = os.environ.get(variable)
+    try:
+        return str(require("onnxruntime_extensions", extra="extensions").get_library_path())
+    finally:
+        if before is None:
+            os.environ.pop(variable, None)
+        else:
+            os.environ[variable] = before
 
 
 def _check_onnxruntime_version() -> None:

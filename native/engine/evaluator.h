@@ -49,6 +49,9 @@ class Evaluator {
   // How many rows are best done together.
   [[nodiscard]] size_t block_rows() const { return block_rows_; }
   [[nodiscard]] double estimated_cycles(size_t rows) const;
+  [[nodiscard]] bool runs_on_lanes(size_t rows) const {
+    return rows < fewest_sliced_rows_ && lanes_.chunks == weights_.chunks.size();
+  }
 
   [[nodiscard]] const char* isa_name() const { return isa_.name; }
   // How many trees an engine takes in a large batch.

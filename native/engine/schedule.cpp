@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cmath>
 #include <exception>
 
 #include "forest/error.h"
@@ -128,9 +127,9 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
     refuse("the input has ", rows.columns, " columns, but the model needs at least ",
            evaluator.columns());
   }
-  const double tasks = evaluator.estimated_cycles(rows.count) / kCyclesATask;
-  const auto workers =
-      static_cast<size_t>(std::min(tasks, static_cast<double>(pool.most_threads())));
+  const auto tasks =
+      static_cast<size_t>(std::min(evaluator.estimated_cycles(rows.count) / kCyclesATask, 1e9));
+  const size_t workers = tasks < 2 ? 1 : std::min(tasks, pool.most_threads());
   Job job{evaluator, rows, output, pool, workers, evaluator.block_rows()};
   if (workers < 2) {
     const ExactSubnormals exact;
@@ -141,6 +140,10 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
     return;
   }
   const size_t wanted = 4 * workers;
+  if (evaluator.runs_on_lanes(rows.count)) {  // Rows gain nothing from company there.
+    job.block_rows = std::min(job.block_rows, ceil_div(rows.count, wanted));
+    return share_blocks(job);
+  }
   const auto can_share_segments = [&] {
     return job.blocks() <= kMostSharedBlocks &&
            job.blocks() * evaluator.slots() * job.stride() <= kMostSums;
@@ -149,10 +152,9 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
          job.blocks() * (can_share_segments() ? evaluator.segments() : 1) < wanted) {
     job.block_rows /= 2;
   }
-  const auto parts =
-      static_cast<size_t>(std::min(std::ceil(tasks / static_cast<double>(job.blocks())),
-                                   static_cast<double>(evaluator.segments())));
-  if (job.blocks() < wanted && parts > 1 && can_share_segments()) {
+  const size_t parts =
+      std::min(evaluator.segments(), ceil_div(std::min(tasks, wanted), job.blocks()));
+  if (parts > 1 && can_share_segments()) {
     share_segments(job, parts);
   } else {
     share_blocks(job);

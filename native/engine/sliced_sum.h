@@ -15,7 +15,9 @@ class HeldSums {
     using Table = typename Lanes::template Table<kBits>;
     TREEOP_UNROLL(8)
     for (size_t i = 0; i < kVectors; ++i, codes += Lanes::kWidth) {
-      if constexpr (!kDoubles) {
+      if constexpr (!kDoubles && kBits >= Lanes::kMemoryBits) {
+        Lanes::add(sums_[i], Lanes::pick(weights.floats.data() + table, codes));
+      } else if constexpr (!kDoubles) {
         Lanes::add(sums_[i], Table(weights.floats.data() + table)(Lanes::widen(codes)));
       } else if constexpr (kBits < std::min(Lanes::kMemoryBits, 8U)) {
         const float* const low = weights.double_halves.data() + 2 * table;

@@ -66,9 +66,11 @@ using Inference = const OrtShapeInferContext*;
   F(96, ReleaseValue, void, OrtValue*) \
   F(99, ReleaseTensorTypeAndShapeInfo, void, ShapeInfo*) \
   F(129, FillStringTensorElement, OrtStatus*, OrtValue*, const char*, size_t) \
+  F(130, AddSessionConfigEntry, OrtStatus*, OrtSessionOptions*, const char*, const char*) \
   F(162, KernelInfoGetAttributeArray_float, OrtStatus*, Info, const char*, float*, size_t*) \
   F(163, KernelInfoGetAttributeArray_int64, OrtStatus*, Info, const char*, int64_t*, size_t*) \
   F(236, KernelInfoGetAttribute_tensor, OrtStatus*, Info, const char*, OrtAllocator*, OrtValue**) \
+  F(237, HasSessionConfigEntry, OrtStatus*, const OrtSessionOptions*, const char*, int*) \
   F(244, KernelInfo_GetNodeName, OrtStatus*, Info, char*, size_t*) \
   F(268, ShapeInferContext_GetInputTypeShape, OrtStatus*, Inference, size_t, ShapeInfo**) \
   F(269, ShapeInferContext_GetAttribute, OrtStatus*, Inference, const char*, const OrtOpAttr**) \

@@ -4,6 +4,7 @@
 #include "ort/kernel_attributes.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace treeop {
 namespace {
@@ -78,11 +79,14 @@ void KernelAttributes::refuse_if_filled(const char* name, const char* type) {
 }
 
 void KernelAttributes::refuse_if_present(const char* name, const char* type) {
-  refuse_if_filled(name, type);
   size_t size = 0;
-  if (succeeded(ort.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size))) {
-    refuse(name, " is damaged or has the wrong type: it must be ", type);
-  }
+  const Owned<OrtStatus> failure(ort.KernelInfoGetAttributeArray_int64(info_, name, nullptr, &size),
+                                 ort.ReleaseStatus);
+  // Only a shortcut: most optional attributes are absent, and each failed getter takes a while.
+  if (failure && std::strstr(ort.GetErrorMessage(failure.get()), "No attribute with") != nullptr)
+    return;
+  refuse_if_filled(name, type);
+  if (!failure) refuse(name, " is damaged or has the wrong type: it must be ", type);
 }
 
 std::optional<int64_t> KernelAttributes::integer(const char* name) {

@@ -115,8 +115,14 @@ OrtStatus* register_operators(OrtSessionOptions* options, const abi::ApiBase& ba
                           "onnxruntime in this process: load a copy of the library file");
   }
   return guard([&] {
+    // ONNX Runtime would accept the domain twice, and then fail to create the session.
+    const char* const marker = "ort_treeop.registered";
+    int is_registered = 0;
+    check(ort.HasSessionConfigEntry(options, marker, &is_registered));
+    if (is_registered != 0) return;
     if (domain == nullptr) domain = create_domain();
     check(ort.AddCustomOpDomain(options, domain));
+    check(ort.AddSessionConfigEntry(options, marker, "1"));
   });
 }
 

@@ -53,7 +53,7 @@ template <>
 struct Avx2Lanes<float> : Avx2Indices {
   using Vector = __m256;
 
-  static constexpr unsigned kMemoryBits = 7;
+  static constexpr unsigned kMemoryBits = 6;
   template <unsigned kBits>
   struct Table {
     const float* entries;
@@ -95,6 +95,18 @@ struct Avx2Lanes<float> : Avx2Indices {
     [[nodiscard]] TREEOP_INLINE bool all() const { return _mm256_movemask_ps(met) == 0; }
   };
 
+  static TREEOP_INLINE Vector pick(const float* table, const uint8_t* codes) {
+    uint64_t at = 0;
+    std::memcpy(&at, codes, sizeof at);
+    const auto one = [&](unsigned i) {
+      return _mm256_broadcast_ss(table + ((at >> (8 * i)) & 0xff));
+    };
+    const __m256 a = _mm256_blend_ps(_mm256_blend_ps(one(0), one(1), 0x02),
+                                     _mm256_blend_ps(one(2), one(3), 0x08), 0x0c);
+    const __m256 b = _mm256_blend_ps(_mm256_blend_ps(one(4), one(5), 0x20),
+                                     _mm256_blend_ps(one(6), one(7), 0x80), 0xc0);
+    return _mm256_blend_ps(a, b, 0xf0);
+  }
   static TREEOP_INLINE void add_halves(Sum& sum, Vector low, Vector high) {
     const __m256d outer = _mm256_castps_pd(_mm256_unpacklo_ps(low, high));
     const __m256d inner = _mm256_castps_pd(_mm256_unpackhi_ps(low, high));

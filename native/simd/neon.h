@@ -79,6 +79,9 @@ struct NeonLanes<float> {
       sum.val[2 * i + 1] = vaddq_f64(sum.val[2 * i + 1], vcvt_high_f64_f32(weights.val[i]));
     }
   }
+  static TREEOP_INLINE Vector pick(const float* table, const uint8_t* codes) {
+    return Table<kMemoryBits>(table)(widen(codes));
+  }
   static TREEOP_INLINE void add_halves(Sum& sum, Vector low, Vector high) {
     for (size_t i = 0; i < 2; ++i) {
       const float32x4x2_t joined = vzipq_f32(low.val[i], high.val[i]);

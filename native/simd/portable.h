@@ -79,9 +79,12 @@ struct PortableLanes {
     for (size_t i = 0; i < kWidth; ++i) sum[i] += weights[i];
   }
   // For lanes that keep tables in registers, `add_halves` adds doubles given as their low and
-  // high words. For tables in memory, this adds the doubles that `codes` pick.
+  // high words. For tables in memory, these two read the entries that `codes` pick.
   static TREEOP_INLINE void add_doubles(Sum& sum, const double* table, const uint8_t* codes) {
     for (size_t i = 0; i < kWidth; ++i) sum[i] += table[codes[i]];
+  }
+  static TREEOP_INLINE Vector pick(const Value* table, const uint8_t* codes) {
+    return Table<8>(table)(widen(codes));
   }
   static TREEOP_INLINE void flush(const Sum& sum, double* totals) {
     for (size_t i = 0; i < kWidth; ++i) totals[i] += sum[i];

@@ -97,7 +97,11 @@ inline Result run(const Evaluator& evaluator, const Rows& rows, size_t batch = S
 
 inline std::vector<Options> every_path() {
   std::vector<Options> paths;
-  for (const InstructionSet* isa : available_instruction_sets()) {
+  std::vector<const InstructionSet*> sets = available_instruction_sets();
+#ifdef __x86_64__
+  if (sets.front()->add_digits != nullptr) sets.push_back(&kAvx512);  // As it runs without VBMI.
+#endif
+  for (const InstructionSet* isa : sets) {
     for (const auto engine : {Engine::kBest, Engine::kSliced, Engine::kLanes, Engine::kWalker}) {
       paths.push_back({isa, engine});
     }

@@ -10,9 +10,7 @@ import onnxruntime as ort
 from ort_treeop.conformance import oracle
 from ort_treeop.conformance.forest import read_forest
 from ort_treeop.conformance.nodes import MODES
-from ort_treeop.diagnostics import TracedSession, available_isas
-
-ENGINES = ("sliced", "lanes", "walker")
+from ort_treeop.diagnostics import ENGINES, TracedSession, available_isas
 
 
 def every_path():
@@ -111,8 +109,6 @@ def in_subprocess(function, *arguments):
     name = function.__name__
     code = f"from {function.__module__} import {name}; {name}(*{arguments!r})"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-    # Importing onnxruntime-extensions sets this to the slow implementation.
-    environment.pop("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", None)
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=900
     )

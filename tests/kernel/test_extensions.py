@@ -1,5 +1,6 @@
 """Needs onnxruntime-extensions, so it lacks the kernel mark."""
 
+import os
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ from onnx import TensorProto, helper
 import ort_treeop
 from ort_treeop.conformance.builders import Split, leaf, make_model, tensor_info, v5
 from ort_treeop.diagnostics import TracedSession
+from tests.kernel.harness import in_subprocess
 
 
 def test_a_string_operator_of_the_extensions_feeds_our_tree_node():
@@ -31,3 +33,13 @@ def test_missing_extensions_name_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime_extensions", None)
     with pytest.raises(ort_treeop.TreeOpError, match="'extensions' extra"):
         ort_treeop.register(extensions=True)
+
+
+def print_environment_changes():
+    before = dict(os.environ)
+    ort_treeop.register(extensions=True)
+    print(sorted(set(os.environ.items()) - set(before.items())))
+
+
+def test_loading_the_extensions_leaves_the_environment_alone():
+    assert in_subprocess(print_environment_changes).strip() == "[]"
