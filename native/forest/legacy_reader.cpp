@@ -117,6 +117,13 @@ class LegacyReader {
       // No row stops at a branch. Old exporters put weights there, and the builtin ignores them.
       if (owners[i].is_leaf()) draft_.leaves.items[next[owners[i].index()]++] = vote;
     }
+    const auto is_own_id = [](double weight, int64_t id) {
+      return weight == static_cast<double>(id);
+    };
+    if (&names == &kTargetVotes &&
+        std::equal(weights.begin(), weights.end(), nodes.values.begin(), is_own_id)) {
+      count_leaf_ids_once();
+    }
   }
 
   Forest finish() {
@@ -133,6 +140,20 @@ class LegacyReader {
 
  private:
   static constexpr uint32_t kNoParent = UINT32_MAX;
+
+  // For its decision_leaf and decision_path outputs, skl2onnx writes a tree whose weights are the
+  // leaves' own ids, once for each class. It relies on the builtin counting only the first.
+  void count_leaf_ids_once() {
+    const Lists<Vote>& leaves = draft_.leaves;
+    if (scoring().targets != 1 || draft_.roots.size() != 1 || leaves.items.empty()) return;
+    Lists<Vote> once;
+    for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+      if (leaves[leaf].size() != leaves[0].size()) return;
+      if (leaves[leaf].size() != 0) once.items.push_back(*leaves[leaf].begin());
+      once.close();
+    }
+    draft_.leaves = std::move(once);
+  }
 
   void read_modes() {
     const auto modes = attributes_.texts("nodes_modes", limits::kNodes);

@@ -109,6 +109,8 @@ def _read_legacy(a: Attributes, is_classifier: bool) -> Forest:
     owners = [link_of[name] for name in names(f"{prefix}_treeids", f"{prefix}_nodeids")]
     leaves = ~np.array(owners, np.int64)  # Negative for a weight on a split, which no row gets.
     by_leaf = np.argsort(leaves, kind="stable")
+    if not is_classifier and len(roots) == 1 and _repeats_leaf_ids(a, leaves, (~is_split).sum()):
+        by_leaf = np.unique(leaves, return_index=True)[1]
     strings = column("classlabels_strings")
     labels = strings if len(strings) else column("classlabels_int64s")
     targets = column(f"{prefix}_ids", by_leaf)
@@ -130,6 +132,16 @@ def _read_legacy(a: Attributes, is_classifier: bool) -> Forest:
         transform=a.get("post_transform", "NONE"),
         base=column("base_values"),
         labels=labels if is_classifier else None,
+    )
+
+
+def _repeats_leaf_ids(a: Attributes, leaves: np.ndarray, n_leaves: int) -> bool:
+    """skl2onnx's decision_leaf tree, whose weights are the leaves' ids, once for each class."""
+    counts = np.bincount(leaves[leaves >= 0], minlength=n_leaves)
+    return bool(
+        (a.get("n_targets") or a["target_ids"].max() + 1) == 1
+        and np.array_equal(a.get("target_weights", _NONE), a.get("target_nodeids", _NONE))
+        and counts.min() == counts.max()
     )
 
 

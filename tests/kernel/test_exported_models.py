@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from ort_treeop import convert
+from ort_treeop.conformance import oracle
 from ort_treeop.conformance.rows import rows_around_thresholds
 from tests.kernel.harness import builtin, run_plugin
 
@@ -106,3 +108,21 @@ def test_exports_answer_as_on_the_builtin(export, name, target):
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
         else:
             np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "RandomForestClassifier"])
+def test_skl2onnx_decision_leaf_gives_the_leaf_ids(name):
+    import skl2onnx
+    from sklearn.utils import all_estimators
+
+    trained = dict(all_estimators())[name](max_depth=3, random_state=0)
+    if name.startswith("RandomForest"):
+        trained.set_params(n_estimators=3)
+    trained.fit(X, TARGETS["classes"])
+    model = skl2onnx.to_onnx(trained, X[:1], options={"decision_leaf": True, "zipmap": False})
+    expected = trained.apply(X).reshape(len(X), -1)
+    np.testing.assert_array_equal(run_plugin(model, {"X": X})[-1], expected)
+    np.testing.assert_array_equal(builtin(convert(model)).run(None, {"X": X})[-1], expected)
+    last_tree = [node for node in model.graph.node if node.op_type == "TreeEnsembleRegressor"][-1]
+    assert oracle.evaluate(last_tree, X)[0][:, 0].tolist() in expected.T.tolist()

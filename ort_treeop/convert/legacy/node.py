@@ -105,13 +105,18 @@ def _read_forest(attributes: Attributes, prefix: str, n_targets: int) -> Forest:
     targets = attributes.integers(f"{prefix}_ids")
     check_range(f"an entry of {prefix}_ids", targets, n_targets)
     weights = attributes.numbers(f"{prefix}_weights", len(targets))
+    owner_ids = attributes.integers(f"{prefix}_nodeids", len(targets))
     owners = index.find(
-        f"{prefix}_nodeids",
-        attributes.integers(f"{prefix}_treeids", len(targets)),
-        attributes.integers(f"{prefix}_nodeids", len(targets)),
+        f"{prefix}_nodeids", attributes.integers(f"{prefix}_treeids", len(targets)), owner_ids
     )
     # No row stops at a split, though old exporters put weights there.
-    counted = mode[owners] == LEAF
+    counted = np.flatnonzero(mode[owners] == LEAF)
+    is_lone_tree = prefix == "target" and n_targets == 1 and len(index.first_of_each_tree) == 1
+    if is_lone_tree and np.array_equal(weights, owner_ids):
+        # skl2onnx's decision_leaf tree: each leaf's id, once for each class, meant to count once.
+        counts = np.bincount(owners, minlength=n_nodes)[mode == LEAF]
+        if len(np.unique(counts)) == 1:
+            counted = counted[np.unique(owners[counted], return_index=True)[1]]
     forest = Forest(
         roots=_roots(index.first_of_each_tree, splits, true_child, false_child),
         true_child=true_child,
