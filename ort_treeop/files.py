@@ -1,28 +1,67 @@
-"""Write output files whole or not at all."""
+"""Write output files whole or not at all, and never over an input."""
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from ort_treeop.errors import TreeOpError
 
+_STDOUT, _STDERR = 1, 2
+
+
+def protect_inputs(output: Path | None, *inputs: Path) -> None:
+    """Refuse an output that is one of the inputs, under any of its names."""
+    if output is not None and output.is_file():
+        for source in inputs:
+            if source.exists() and output.samefile(source):
+                raise TreeOpError(f"cannot write {output}: it would replace the input {source}")
+
 
 @contextlib.contextmanager
 def atomic_output(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft path to write to. It replaces `path` only if the block ends without error."""
-    if Path(path).is_dir():
+    path = Path(path)
+    if path.is_dir():
         raise TreeOpError(f"cannot write {path}: it is a folder")
-    if Path(path).exists() and not Path(path).is_file():
-        yield Path(path)  # A pipe or device, such as /dev/stdout, must not be replaced.
-        return
-    target = Path(path).resolve()
+    if path.exists() and not path.is_file():
+        yield path  # A pipe or device must not be replaced.
+    elif (descriptor := _standard_stream_at(path)) is not None:
+        # With `-o /dev/stdout >> log`, replacing or reopening the file would lose what it holds.
+        with tempfile.TemporaryDirectory() as folder:
+            draft = Path(folder) / path.name
+            yield draft
+            with draft.open("rb") as content, open(descriptor, "wb", closefd=False) as stream:
+                shutil.copyfileobj(content, stream)
+    else:
+        target = _replaceable_target(path)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ort-treeop-") as folder:
+            draft = Path(folder) / target.name
+            yield draft
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+
+
+def _standard_stream_at(path: Path) -> int | None:
+    for descriptor in (_STDOUT, _STDERR):
+        with contextlib.suppress(OSError):  # There is no such file yet, or the stream is closed.
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _replaceable_target(path: Path) -> Path:
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise TreeOpError(f"cannot write {path}: its links form a loop")
     if not target.parent.is_dir():
         raise TreeOpError(f"cannot write {path}: the folder {target.parent} does not exist")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".ort-treeop-") as folder:
-        draft = Path(folder) / target.name
-        yield draft
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+    if not os.access(target.parent, os.W_OK):
+        raise TreeOpError(f"cannot write {path}: the folder {target.parent} is read-only")
+    # A rename asks only the folder's permission, so it would replace a protected file.
+    if target.exists() and not os.access(target, os.W_OK):
+        raise TreeOpError(f"cannot write {path}: it is read-only")
+    return target

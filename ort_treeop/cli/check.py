@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -109,7 +110,11 @@ def _settle(arguments: argparse.Namespace) -> None:
         arguments.timeout = MODEL_TIME_LIMIT if arguments.model else CASE_TIME_LIMIT
     if not 0 < arguments.timeout <= LONGEST_TIME_LIMIT:
         raise TreeOpError(f"--timeout must be above 0 and at most {LONGEST_TIME_LIMIT} seconds")
-    paths = [path.resolve() for path in (arguments.model, arguments.json, arguments.junit) if path]
+    paths = [
+        os.path.realpath(path)
+        for path in (arguments.model, arguments.json, arguments.junit)
+        if path
+    ]
     if len(set(paths)) < len(paths):
         raise TreeOpError("the model, --json and --junit must be different files")
 

@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from ort_treeop.convert import convert
-from ort_treeop.errors import TreeOpError
-from ort_treeop.files import atomic_output
+from ort_treeop.files import atomic_output, protect_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,8 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     source, output = arguments.source, arguments.output
-    if source.exists() and output.exists() and output.samefile(source):
-        raise TreeOpError(f"{output} is the source: name another file for the output")
+    protect_inputs(output, source)
     with atomic_output(output) as draft:
         model = convert(
             source,

@@ -11,6 +11,7 @@ import numpy as np
 
 from ort_treeop.convert import load_model
 from ort_treeop.errors import TreeOpError
+from ort_treeop.files import protect_inputs
 from ort_treeop.inspection import drawing
 from ort_treeop.inspection.names import Names
 from ort_treeop.inspection.operators import TreeOperator, read_operators
@@ -71,6 +72,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise TreeOpError(f"--depth must be 1 or more, not {arguments.depth}")
     else:
         drawing.output_format(arguments.output)
+        protect_inputs(arguments.output, arguments.model)
 
 
 def _draw(named: Sequence[tuple[TreeOperator, Names]], arguments: argparse.Namespace) -> None:

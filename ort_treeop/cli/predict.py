@@ -5,6 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from ort_treeop.errors import TreeOpError, require
+from ort_treeop.files import protect_inputs
 from ort_treeop.predictor import Predictor
 from ort_treeop.tables.batches import ReadOptions
 
@@ -80,10 +81,7 @@ def _check_paths(model: Path, data: Path, output: Path | None) -> None:
         raise TreeOpError(f"cannot read {data}: there is no such file")
     if data.is_dir():
         raise TreeOpError(f"cannot read {data}: it is a folder, so name one file in it")
-    if output is not None and output.is_file():
-        for source in (model, data):
-            if source.exists() and output.samefile(source):
-                raise TreeOpError(f"cannot write {output}: it would replace the input {source}")
+    protect_inputs(output, model, data)
 
 
 def _names(text: str) -> list[str]:
