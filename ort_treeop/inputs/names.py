@@ -12,6 +12,9 @@ Spelling = Callable[[str], str]
 
 def loosely(name: str) -> str:
     """Ignore case, spaces and underscores. LightGBM itself stores `a b` as `a_b`."""
+    if levels := re.fullmatch(r"\((.*, .*)\)", name):
+        # XGBoost stores the MultiIndex name ('a', 'b') as `a b`.
+        name = " ".join(level.strip("'\"") for level in levels[1].split(", "))
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 

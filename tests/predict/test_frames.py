@@ -171,3 +171,11 @@ def test_a_model_without_names_takes_exactly_its_columns_in_order():
     assert_close(Predictor(model).predict(pa.table(frame)), model.predict(rows))
     with pytest.raises(TreeOpError, match="4 columns by position"):
         Predictor(model).predict(frame.assign(id=1))
+
+
+@pytest.mark.parametrize("form", [lambda frame: frame, pa.table], ids=["pandas", "arrow"])
+def test_columns_with_two_levels_of_names(form):
+    names = pd.MultiIndex.from_product([["price (net)", "count"], ["min", "max"]])
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 4)), columns=names)
+    trained = new_model("xgboost").fit(frame, frame.to_numpy() @ [1, 2, 3, 4])
+    assert_close(Predictor(trained).predict(form(frame.iloc[:, ::-1])), trained.predict(frame))
