@@ -57,9 +57,11 @@ class CellReader:
                 self._spellers[recoder] = Speller(recoder, self._lookalikes)
             speller = self._spellers[recoder]
             known = cell if recoder.knows(cell) else speller.same(cell)
-            if known is not None or text.lower() in self._missing:
+            if known is not None:
                 return known
-            return speller.similar(cell) or text
+            if text.lower() not in self._missing:
+                return speller.similar(cell) or text
+            return speller.missing_mark(text)
 
         column = arrow_column(cells)
         values = np.empty(len(column.values), object)

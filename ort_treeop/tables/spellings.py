@@ -45,6 +45,18 @@ class Speller:
             )
         return found[0] if found else None
 
+    def missing_mark(self, text: str) -> str | None:
+        """What a mark such as `NA` stands for, if the model does not list it as a category."""
+        if not text or self._recoder.table.value_type != "catboost_hash":
+            return None
+        # CatBoost has no missing category, and lists only the categories that it splits on.
+        if self._lookalikes != "unseen":
+            raise TreeOpError(
+                f"{text!r} looks like a missing value, which CatBoost does not take here: fill it "
+                "as in training or, if it is a category, pass --lookalikes unseen"
+            )
+        return text
+
 
 def _visible(text: str) -> str:
     letters = unicodedata.normalize("NFKC", text)

@@ -229,3 +229,13 @@ def test_catboost_categories_from_text(score, saved):
     trained.fit(frame, np.arange(60) % 3 + frame["store"] + frame["open"])
     text = frame.astype({"store": float}).to_csv(index=False)
     assert_close(score(text, model=saved(trained)), trained.predict(frame))
+
+
+def test_a_catboost_category_that_looks_missing_and_is_in_no_split(score, saved):
+    frame = pd.DataFrame({"pool": ["big", "small", "None"] * 20, "area": np.arange(60)})
+    trained = new_model("catboost", cat_features=[0], one_hot_max_size=9, depth=1, iterations=2)
+    model = saved(trained.fit(frame, (frame["pool"] == "big") * 9.0))
+    text = frame.to_csv(index=False)
+    assert "--lookalikes unseen" in score(text, model=model, refused=True)
+    assert_close(score(text, "--lookalikes", "unseen", model=model), trained.predict(frame))
+    assert "is missing" in score(text + ",1\n", "--lookalikes", "unseen", model=model, refused=True)
