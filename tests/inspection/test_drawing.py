@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import shutil
 from xml.etree import ElementTree
 
@@ -22,6 +23,7 @@ STUMP = Split(0, "LEQ", 0.1, true=leaf(1.5), false=leaf(-2))
 def draw(inspect, tmp_path):
     """Draw an SVG. Return its boxes' lines, and each arrow as (from, label, to)."""
     if not shutil.which("dot"):
+        assert not os.environ.get("ORT_TREEOP_TEST_DATA"), "a full run needs Graphviz's dot"
         pytest.skip("Graphviz's dot is not installed")
 
     def run(model, *options, tree=0):
