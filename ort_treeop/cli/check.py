@@ -66,13 +66,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write the cases in ONNX's backend test layout, and run nothing",
     )
+    parser.add_argument(
+        "--allow-pickle", action="store_true", help="open a pickle or joblib file: that runs code"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     _settle(arguments)
     if arguments.export:
         if arguments.model:
-            cases = [audit.case for audit in audit_model(load_model(arguments.model))]
+            model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
+            cases = [audit.case for audit in audit_model(model)]
         else:
             cases = _named_cases(arguments.only)
         export_cases(cases, arguments.export)
@@ -153,7 +157,7 @@ def _check_runtimes(arguments: argparse.Namespace) -> _Outcome:
 
 
 def _check_model(arguments: argparse.Namespace) -> _Outcome:
-    model = load_model(arguments.model)
+    model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
     about: dict[str, Any] = {"model": str(arguments.model), "valid": True}
     try:
         audits = audit_model(model)

@@ -1,11 +1,13 @@
 """`ort-treeop check MODEL.onnx`."""
 
 import json
+import pickle
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+from sklearn.tree import DecisionTreeRegressor
 
 from ort_treeop.cli.main import main
 from ort_treeop.conformance.audit import audit_model
@@ -120,3 +122,11 @@ def test_real_exports_that_the_builtin_gets_wrong_are_told_apart(external_data):
         if all(fault.only_rounding for fault in audit_model(onnx.load(path))[0].faults)
     }
     assert (len(paths), sound) == (7, {"sk_rf_tied_votes", "higgs"})
+
+
+def test_a_pickle_opens_with_the_option_that_its_refusal_names(tmp_path, capsys):
+    path = tmp_path / "model.pkl"
+    path.write_bytes(pickle.dumps(DecisionTreeRegressor().fit([[0], [1]], [0, 1])))
+    assert main(["check", str(path)]) == 2
+    assert "--allow-pickle" in capsys.readouterr().err
+    assert main(["check", str(path), "--allow-pickle"]) == 0
