@@ -143,7 +143,7 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
     for (size_t row = 0; row < rows.count; row += step) {
       const Rows batch = rows.slice(row, step);
       walker_.find_leaves(shapes, batch, codes);
-      isa_.add_leaves(weights_, some, codes, batch.count, batch.count, sums.from_row(row));
+      isa_for(rows).add_leaves(weights_, some, codes, batch.count, batch.count, sums.from_row(row));
     }
   }
 }

@@ -37,7 +37,7 @@ class Evaluator {
   void add_up(Range segments, const Rows& rows, Sums sums, Workspace& workspace) const;
   // Needs every segment added up.
   void write(const Rows& rows, Sums sums, const Output& output) const {
-    isa_.write_scores(scoring_, weights_, sums, rows.first, rows.count, output);
+    isa_for(rows).write_scores(scoring_, weights_, sums, rows.first, rows.count, output);
   }
 
   [[nodiscard]] size_t columns() const { return columns_; }
@@ -73,6 +73,10 @@ class Evaluator {
              Workspace& workspace) const;
   void add_row_by_row(Range chunks, const Rows& rows, Sums sums) const;
   void walk(Range chunks, const Rows& rows, Sums sums) const;
+  // Waking the wide vector units takes longer than a few sums do.
+  [[nodiscard]] const InstructionSet& isa_for(const Rows& rows) const {
+    return rows.count * scoring_.outputs() < 32 && scoring_.outputs() < 4 ? kPortable : isa_;
+  }
   void note_use(Engine engine) const;
   static uint8_t bit_of(Engine engine) {
     return static_cast<uint8_t>(1U << static_cast<unsigned>(engine));

@@ -103,9 +103,13 @@ void fuzz(FuzzedDataProvider& data) {
   const Choose choose = seeded(data.ConsumeIntegral<uint16_t>());
   Recipe recipe = random_recipe(from_data);
   // Mostly small forests, which are quick.
-  if (from_data(16) != 15) recipe.trees = std::min(recipe.trees, 200 / recipe.most_splits + 1);
+  if (from_data(16) != 7) {
+    recipe.most_splits = std::min<size_t>(recipe.most_splits, 300);
+    recipe.trees = std::min(recipe.trees, 200 / recipe.most_splits + 1);
+  }
   recipe.has_round_weights = false;
   recipe.transform = static_cast<Transform>(from_data(5));
+  const size_t isa = from_data(60);
   const size_t rows = std::array<size_t, 5>{1, 3, 20, 70, 530}.at(from_data(5));
   try {
     const Forest forest = read_damaged(data, recipe, choose);
@@ -114,7 +118,11 @@ void fuzz(FuzzedDataProvider& data) {
     const Input input(recipe.input, make_rows(recipe, std::min(rows, affordable), choose),
                       recipe.columns);
     const Result first = run(Evaluator(forest, {&kPortable, Engine::kWalker}), input.rows);
-    for (const Options& path : every_path()) {
+    // Every engine, on one instruction set: the fuzzer soon tries the others.
+    const std::vector<Options> paths = every_path();
+    const InstructionSet* const chosen = paths[isa % paths.size()].isa;
+    for (const Options& path : paths) {
+      if (path.isa != chosen) continue;
       if (!(run(Evaluator(forest, path), input.rows, SIZE_MAX, TestPool(1, 8)) == first))
         std::abort();
     }
