@@ -16,6 +16,7 @@ from benchmarks.workloads import WORKLOADS, PublicDataMissingError
 from ort_treeop.errors import TreeOpError
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+README = Path(__file__).parents[1] / "README.md"
 CHART_NAME = "performance.svg"
 
 
@@ -91,6 +92,8 @@ def main() -> None:
         print(f"\n## {title}\n\n{block}")
     if arguments.page:
         page.update_page(arguments.page, blocks)
+        if arguments.page == PAGE and "targets" in blocks:
+            page.update_page(README, {"targets": blocks["targets"]})
         if sweeps:
             draw_chart(sweeps, arguments.page.with_name(CHART_NAME))
         print(f"\nUpdated {arguments.page}")

@@ -33,7 +33,6 @@ def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
 
 
 def describe_machine() -> str:
-
     installed = importlib.metadata.packages_distributions()
     names = [installed[module][0] for module in LIBRARIES if module in installed]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)

@@ -150,8 +150,9 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
 
 void Evaluator::note_use(Engine engine) const {
   // Reading first keeps the cache line shared among the threads.
-  if ((engines_used_.load(std::memory_order_relaxed) & bit_of(engine)) == 0)
+  if ((engines_used_.load(std::memory_order_relaxed) & bit_of(engine)) == 0) {
     engines_used_ |= bit_of(engine);
+  }
 }
 
 }  // namespace treeop

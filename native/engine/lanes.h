@@ -50,8 +50,8 @@ TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, size_t codes,
   for (size_t lane = 0; lane < kLanes; lane += Bytes::kWidth) {
     auto last_dead = Bytes::repeat(0);
     auto leaf = Bytes::repeat(0);
-    const uint8_t* line = lines + lane;
-    for (size_t code = 1; code < codes; ++code, line += (kIsComplete ? 2 : 3) * kLanes) {
+    for (size_t code = 1; code < codes; ++code) {
+      const uint8_t* const line = lines + (code - 1) * (kIsComplete ? 2 : 3) * kLanes + lane;
       const auto last =
           kIsComplete ? Bytes::repeat(kLaneConstants.last[code]) : Bytes::load(line + 2 * kLanes);
       const auto goes_left = Bytes::at_most(ranks(Bytes::load(line)), Bytes::load(line + kLanes));

@@ -1,8 +1,8 @@
 // The walker: hundreds of (tree, row) walks take one step each in turn, without branches, so
 // the processor overlaps their cache misses. Finished walks are dropped now and then.
 //
-// It takes any tree and any number of rows, and costs about 3 cycles a level. The sliced engine
-// beats it on small trees from a dozen rows up. It is scalar: gathers measured slower.
+// It takes any tree and any number of rows, and costs about 6 cycles a level. The other engines
+// beat it on small trees. It is scalar, since a gather of 16 values takes about 30 cycles.
 #pragma once
 
 #include <cstdint>

@@ -69,6 +69,21 @@ TEST_CASE("every path gives the spec's answer for the legacy regressor") {
   }
 }
 
+// Found by the fuzzer: the lanes engine stepped through a table that was empty.
+TEST_CASE("every path runs a forest of lone leaves, which has no tables of nodes") {
+  Draft model;
+  for (const double weight : {1.0, 2.0}) {
+    model.leaves.items.push_back({weight, 0});
+    model.roots.push_back(Link::leaf(model.leaves.close()));
+  }
+  MemoryAttributes attributes = as_legacy(model, "target");
+  const Forest forest = read_regressor(attributes, Element::kFloat);
+  const Rows no_columns{Element::kFloat, nullptr, 0, 0, 3};
+  for (const Options& path : every_path()) {
+    CHECK((run(Evaluator(forest, path), no_columns).scores == encode(Element::kFloat, {3, 3, 3})));
+  }
+}
+
 TEST_CASE("a row has the same bits on every path, in every batch and on any threads") {
   uint64_t digest = 0;
   for (uint64_t seed = 2000; seed < 2030; ++seed) {
