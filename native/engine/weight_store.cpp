@@ -125,6 +125,10 @@ class Storer {
       ++runs.back().terms.last;
     }
     chunk.runs.last = static_cast<uint32_t>(runs.size());
+    chunk.is_plain = chunk.runs.size() == 1 && terms.size() == kChunkShapes;
+    for (size_t i = 0; i < terms.size(); ++i) {
+      if (terms[i].second.shape != i) chunk.is_plain = false;
+    }
   }
 
   void store_halves(Term term) {

@@ -54,6 +54,7 @@ struct Chunk {
   Storage storage = Storage::kVotes;
   bool has_doubles = false;     // Some weight does not fit a float.
   bool has_byte_codes = false;  // Every leaf code is below 256.
+  bool is_plain = false;        // It is full, and is one run with a term for each shape.
 };
 
 struct Segment {

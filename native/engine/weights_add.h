@@ -22,6 +22,13 @@ struct LeafAdder {
   TREEOP_INLINE void add(Range chunks) {
     for (uint32_t index = chunks.first; index < chunks.last; ++index) {
       const Chunk& chunk = weights.chunks[index];
+      if (rows == 1 && stride == 1 && index + kTogether <= chunks.last && are_alike(&chunk)) {
+        chunk.has_doubles ? add_together(&chunk, weights.doubles.data())
+                          : add_together(&chunk, weights.floats.data());
+        index += kTogether - 1;
+        codes += kTogether * kChunkShapes;
+        continue;
+      }
       if (chunk.storage == Storage::kVotes) {
         add_votes(chunk);
       } else if (chunk.has_doubles) {
@@ -34,6 +41,29 @@ struct LeafAdder {
   }
 
  private:
+  // For a lone row, a chunk is one chain of additions, so several are added side by side.
+  static constexpr uint32_t kTogether = 4;
+
+  static TREEOP_INLINE bool are_alike(const Chunk* chunks) {
+    return std::all_of(chunks, chunks + kTogether, [chunks](const Chunk& chunk) {
+      return chunk.is_plain && chunk.has_doubles == chunks->has_doubles;
+    });
+  }
+
+  template <class Weight>
+  TREEOP_INLINE void add_together(const Chunk* chunks, const Weight* tables) const {
+    const TermRun* const runs = weights.runs.data() + chunks->runs.first;
+    const Term* const terms = weights.terms.data() + runs->terms.first;
+    double sum[kTogether] = {};
+    for (size_t shape = 0; shape < kChunkShapes; ++shape) {
+      for (size_t i = 0; i < kTogether; ++i) {
+        sum[i] += (tables + terms[i * kChunkShapes + shape].table)[codes[i * kChunkShapes + shape]];
+      }
+    }
+    for (size_t i = 0; i < kTogether; ++i)
+      *sums.slot(runs[i].target + chunks[i].slot_shift) += sum[i];
+  }
+
   template <class Weight>
   TREEOP_INLINE void add_tables(const Chunk& chunk, const Weight* tables) const {
     if (chunk.storage == Storage::kVectors) return add_vectors(chunk, tables);
