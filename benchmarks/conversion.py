@@ -37,7 +37,7 @@ def _measure(name: str, converter: str) -> Cost:
     workload = WORKLOADS[name]
     model = workload.model()
     is_ours = converter == "ort-treeop"
-    importlib.import_module("ort_treeop.convert.sklearn" if is_ours else "skl2onnx")
+    importlib.import_module("ort_treeop.conversion.readers.sklearn" if is_ours else "skl2onnx")
 
     started, cpu_started = time.perf_counter(), time.process_time()
     if is_ours:

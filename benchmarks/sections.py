@@ -12,7 +12,7 @@ from benchmarks.contest import BATCH, BUILTIN, PLUGIN, PLUGIN_AVX2, Contest
 from benchmarks.peers import PEERS
 from benchmarks.timing import race
 from benchmarks.workloads import MAIN, SHAPES, SMALL_TREE, WORKLOADS, AnyWorkload, Workload, cached
-from ort_treeop.convert import convert
+from ort_treeop import convert
 
 Row = dict[str, str]
 

@@ -18,7 +18,7 @@ import onnx
 
 from benchmarks import trainers
 from benchmarks.datasets import Dataset
-from ort_treeop.convert import convert
+from ort_treeop import convert
 from ort_treeop.files import atomic_output
 
 CACHE = Path(__file__).parent / "cache"

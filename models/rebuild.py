@@ -14,7 +14,7 @@ from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from ort_treeop.convert import convert
+from ort_treeop import convert
 
 OPSET = 15
 SEED = 0

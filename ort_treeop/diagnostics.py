@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
-from ort_treeop.runtime import get_library_path, register
+from ort_treeop.runtime.library import get_library_path, register
 
 ENGINES = ("sliced", "lanes", "walker")
 

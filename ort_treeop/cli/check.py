@@ -18,7 +18,7 @@ from ort_treeop.conformance.case import Case, Status, Verdict
 from ort_treeop.conformance.cases import all_cases
 from ort_treeop.conformance.export import export_cases
 from ort_treeop.conformance.runner import Results, run_side_by_side
-from ort_treeop.convert import load_model
+from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import atomic_output
 

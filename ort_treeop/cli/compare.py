@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ort_treeop.comparison.data import Feeds, graph_inputs, read_feeds
-from ort_treeop.comparison.difference import DEFAULT_TOLERANCE, Difference, compare_output
-from ort_treeop.comparison.trial import Failure, Trial, fixed_batch, run_trial
 from ort_treeop.conformance.nodes import tree_nodes
 from ort_treeop.conformance.rows import rows_around_thresholds
-from ort_treeop.convert import load_model
+from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
+from ort_treeop.tools.compare.data import Feeds, graph_inputs, read_feeds
+from ort_treeop.tools.compare.difference import DEFAULT_TOLERANCE, Difference, compare_output
+from ort_treeop.tools.compare.trial import Failure, Trial, fixed_batch, run_trial
 
 DEFAULT_ROWS = 10_240
 EXIT_DIFFERENT = 1

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ort_treeop.convert import convert
+from ort_treeop.converter import convert
 from ort_treeop.files import atomic_output, protect_inputs
 
 

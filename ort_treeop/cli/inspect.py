@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ort_treeop.convert import load_model
+from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import protect_inputs
-from ort_treeop.inspection import drawing
-from ort_treeop.inspection.names import Names
-from ort_treeop.inspection.operators import TreeOperator, read_operators
-from ort_treeop.inspection.shape import measure
+from ort_treeop.forest.shape import measure
 from ort_treeop.metadata import read_metadata
+from ort_treeop.tools.inspect import drawing
+from ort_treeop.tools.inspect.names import Names
+from ort_treeop.tools.inspect.operators import TreeOperator, read_operators
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.runtime import get_library_path
+from ort_treeop.runtime.library import get_library_path
 
 COMMANDS = {
     "compare": "run a model on the plugin and on the builtin operator, and compare",

@@ -18,7 +18,7 @@ from ort_treeop.conformance.nodes import DOMAIN, V5, all_nodes, tree_nodes
 from ort_treeop.conformance.rows import rows_around_thresholds
 from ort_treeop.diagnostics import TracedSession
 from ort_treeop.errors import TreeOpError
-from ort_treeop.runtime import register
+from ort_treeop.runtime.library import register
 
 _ROWS = 2_000
 _MOST_CELLS = 2**22

@@ -15,7 +15,7 @@ import onnxruntime as ort
 from ort_treeop.conformance.case import Answer
 from ort_treeop.diagnostics import TracedSession
 from ort_treeop.errors import TreeOpError
-from ort_treeop.runtime import register
+from ort_treeop.runtime.library import register
 
 Runtime = Callable[[bytes, np.ndarray], Answer]
 

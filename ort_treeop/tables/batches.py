@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.inputs.columns import Column, Table, table_of
-from ort_treeop.inputs.features import Features
-from ort_treeop.inputs.names import find_columns, listed
+from ort_treeop.predictor.inputs.columns import Column, Table, table_of
+from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.names import find_columns, listed
 
 BATCH_ROWS = 2**16
 BATCH_CELLS = 2**21

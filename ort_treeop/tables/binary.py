@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.inputs.columns import arrow_column, pandas_index_names
-from ort_treeop.inputs.features import Features
+from ort_treeop.predictor.inputs.columns import arrow_column, pandas_index_names
+from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.tables.batches import (
     Batch,
     ReadOptions,

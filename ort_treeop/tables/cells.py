@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ort_treeop.inputs.casts import map_cells
-from ort_treeop.inputs.categories import Recoder
-from ort_treeop.inputs.columns import CellError, Column, arrow_column
+from ort_treeop.predictor.inputs.casts import map_cells
+from ort_treeop.predictor.inputs.categories import Recoder
+from ort_treeop.predictor.inputs.columns import CellError, Column, arrow_column
 from ort_treeop.tables.batches import ReadOptions
 from ort_treeop.tables.spellings import TRUTH, Speller
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.inputs.columns import CellError, Column, placing
-from ort_treeop.inputs.features import Features
+from ort_treeop.predictor.inputs.columns import CellError, Column, placing
+from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.tables.batches import Batch, ReadOptions, Selection, select_columns
 from ort_treeop.tables.cells import CellReader
 from ort_treeop.tables.header import HEAD_LINES, Layout, find_layout

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.inputs.features import Features
+from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.tables.batches import ReadOptions, numbered_names
 from ort_treeop.tables.cells import CellReader
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.inputs.columns import CellError
-from ort_treeop.inputs.features import Features
-from ort_treeop.inputs.names import find_columns
+from ort_treeop.predictor.inputs.columns import CellError
+from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.names import find_columns
 from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch
 from ort_treeop.tables.cells import NUMBER, CellReader
 from ort_treeop.tables.text import BLOCK_CHARACTERS, BYTE_ORDER_MARK, open_text

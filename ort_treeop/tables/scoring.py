@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import atomic_output
-from ort_treeop.inputs.columns import CellError
 from ort_treeop.predictor import Predictor
-from ort_treeop.signature import splits_on_first_column
+from ort_treeop.predictor.inputs.columns import CellError
+from ort_treeop.predictor.signature import splits_on_first_column
 from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch
 from ort_treeop.tables.binary import read_npy, read_parquet
 from ort_treeop.tables.delimited import read_delimited

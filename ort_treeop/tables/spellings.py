@@ -5,8 +5,8 @@ import unicodedata
 from collections import defaultdict
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.inputs.categories import Recoder
-from ort_treeop.inputs.names import listed
+from ort_treeop.predictor.inputs.categories import Recoder
+from ort_treeop.predictor.inputs.names import listed
 
 TRUTH = {"false": "0", "true": "1"}
 

@@ -8,9 +8,9 @@ import pytest
 from onnx import helper
 
 from ort_treeop.cli.main import main
-from ort_treeop.comparison.trial import Failure, run_trial
 from ort_treeop.conformance import builders
 from ort_treeop.conformance.builders import Leaf, Split, leaf
+from ort_treeop.tools.compare.trial import Failure, run_trial
 
 MODELS = Path(__file__).parents[2] / "models"
 STUMP = Split(0, "LEQ", 0.5, true=leaf(1), false=leaf(2))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from ort_treeop import TreeOpError
-from ort_treeop.comparison.data import read_feeds
 from ort_treeop.conformance.builders import make_model, tensor_info
+from ort_treeop.tools.compare.data import read_feeds
 
 
 def model_taking(**inputs):

@@ -20,8 +20,7 @@ import onnx
 import onnxruntime as ort
 import xgboost as xgb
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
 

@@ -20,10 +20,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from onnx import helper
 
-from ort_treeop import TreeOpError
+from ort_treeop import TreeOpError, convert
 from ort_treeop.conformance import builders
 from ort_treeop.conformance.builders import Leaf, Split, leaf, tensor_info
-from ort_treeop.convert import convert
 from tests.convert import fuzz_parsers, generic_models
 from tests.convert.fuzz_parsers import MAX_BYTES, MAX_CPU_SECONDS, NUMBERS
 

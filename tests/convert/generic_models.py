@@ -5,7 +5,7 @@ import operator
 
 from google.protobuf import json_format
 
-from ort_treeop.convert.generic.schema import message_type
+from ort_treeop.conversion.readers.tensorflow.schema import message_type
 
 COMPARISONS = {
     "LESS_OR_EQUAL": operator.le,

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from ort_treeop.convert import convert
+from ort_treeop import convert
 from ort_treeop.diagnostics import TracedSession
 
 DTYPES = (np.float32, np.float64)

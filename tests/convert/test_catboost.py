@@ -5,10 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
-from ort_treeop.inputs.catboost_hash import catboost_hash
+from ort_treeop import TreeOpError, convert
 from ort_treeop.metadata import read_metadata
+from ort_treeop.predictor.inputs.catboost_hash import catboost_hash
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN
 from tests.convert.support import DTYPES, assert_matches_trainer, assert_model_gives, regressor

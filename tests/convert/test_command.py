@@ -4,8 +4,8 @@ import lightgbm as lgb
 import onnx
 import pytest
 
+from ort_treeop import convert
 from ort_treeop.cli.main import main
-from ort_treeop.convert import convert
 from tests.convert.fuzz_parsers import sample_files
 
 

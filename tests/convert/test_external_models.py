@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from tests.convert.support import DTYPES, assert_matches_trainer, assert_model_gives, regressor
 
 CASES = """

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from tests.convert.fuzz_parsers import check, check_mutant, sample_files
 
 NAMES = [

@@ -1,7 +1,6 @@
 import pytest
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from tests.convert.fuzz_protobuf_readers import run, samples
 from tests.convert.generic_models import stump
 

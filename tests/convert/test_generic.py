@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from google.protobuf import json_format, text_format
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
-from ort_treeop.convert.generic.schema import message_type
+from ort_treeop import TreeOpError, convert
+from ort_treeop.conversion.readers.tensorflow.schema import message_type
 from ort_treeop.metadata import read_metadata
 from tests.convert.generic_models import (
     COMPARISONS,

@@ -15,14 +15,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ort_treeop import TreeOpError
+from ort_treeop import TreeOpError, convert
 from ort_treeop.conformance import builders, oracle
 from ort_treeop.conformance.builders import Leaf, Split, leaf, make_model, tensor_info
-from ort_treeop.convert import convert
-from ort_treeop.convert.forest import Mode
-from ort_treeop.convert.legacy.node import is_legacy_node, read_legacy_node
-from ort_treeop.convert.legacy.scopes import all_nodes
-from ort_treeop.convert.legacy.transforms import TRANSFORMS
+from ort_treeop.conversion.rewrite.transforms import TRANSFORMS
+from ort_treeop.forest.forest import Mode
+from ort_treeop.forest.legacy import is_legacy_node, read_legacy_node
+from ort_treeop.graphs.walking import all_nodes
 from tests.convert import data
 from tests.convert.support import run_plugin, run_stock
 

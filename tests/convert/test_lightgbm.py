@@ -4,8 +4,7 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from ort_treeop.convert import links
-from ort_treeop.convert.forest import Forest, Tree
-from ort_treeop.convert.model import Options, TreeModel
-from ort_treeop.convert.writer import write_model
+from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.writer import links
+from ort_treeop.conversion.writer.file import write_model
+from ort_treeop.forest.forest import Forest, Tree
 from ort_treeop.metadata import Metadata
 from tests.convert.support import DTYPES, run_stock
 

@@ -11,8 +11,7 @@ from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from ort_treeop.metadata import read_metadata
 from ort_treeop.predictor import Predictor
 from tests.convert.support import DTYPES, assert_model_gives, classifier, regressor, run_stock

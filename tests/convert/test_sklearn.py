@@ -9,8 +9,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
 from tests.convert.support import (

@@ -12,7 +12,7 @@ import pytest
 import xgboost as xgb
 
 from ort_treeop import TreeOpError
-from ort_treeop.convert import convert, load_model
+from ort_treeop.converter import convert, load_model
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
 from tests.convert.fuzz_parsers import sample_files
@@ -139,7 +139,7 @@ def test_files_convert_without_the_training_libraries(tmp_path):
     script = (
         "import sys\n"
         "sys.modules.update(dict.fromkeys(['xgboost', 'lightgbm', 'catboost', 'sklearn']))\n"
-        "from ort_treeop.convert import convert\n"
+        "from ort_treeop.converter import convert\n"
         "print(len([convert(path) for path in sys.argv[1:]]))"
     )
     assert int(subprocess.check_output([sys.executable, "-c", script, *paths])) == len(paths)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from ort_treeop import TreeOpError
-from ort_treeop.convert.forest import LEAF, Aggregate, Forest, Mode, Rounding, Tree
-from ort_treeop.convert.model import Options, TreeModel
-from ort_treeop.convert.writer import write_model
+from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.writer.file import write_model
+from ort_treeop.forest.forest import LEAF, Aggregate, Forest, Mode, Rounding, Tree
 from ort_treeop.metadata import Metadata
 from tests.convert.support import DTYPES, assert_model_gives, tree_nodes
 

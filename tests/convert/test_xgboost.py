@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from ort_treeop.metadata import read_metadata, xgboost_names
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from onnx import helper
 
+from ort_treeop import convert
 from ort_treeop.conformance import builders
 from ort_treeop.conformance.builders import Leaf, Split, leaf
-from ort_treeop.convert import convert
-from ort_treeop.inspection.drawing import MOST_SPLITS
 from ort_treeop.metadata import Metadata, category_table, write_metadata
+from ort_treeop.tools.inspect.drawing import MOST_SPLITS
 
 STUMP = Split(0, "LEQ", 0.1, true=leaf(1.5), false=leaf(-2))
 

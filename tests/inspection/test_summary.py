@@ -6,9 +6,9 @@ import pytest
 from onnx import helper
 from sklearn.ensemble import RandomForestRegressor
 
+from ort_treeop import convert
 from ort_treeop.conformance import builders
 from ort_treeop.conformance.builders import Split, leaf
-from ort_treeop.convert import convert
 from ort_treeop.diagnostics import TracedSession
 
 STUMP = Split(0, "LEQ", 0.5, true=leaf(1), false=leaf(2))

@@ -4,8 +4,8 @@ import onnx
 import pandas as pd
 import pytest
 
+from ort_treeop import convert
 from ort_treeop.cli.main import main
-from ort_treeop.convert import convert
 
 
 @pytest.fixture(scope="session")

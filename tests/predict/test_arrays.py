@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
-from ort_treeop.inputs import features
+from ort_treeop import TreeOpError, convert
 from ort_treeop.predictor import Predictor
+from ort_treeop.predictor.inputs import features
 from tests.predict.trainers import TRAINERS, assert_close, new_model, numeric_rows
 
 X, Y = numeric_rows()

@@ -14,8 +14,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from ort_treeop import TreeOpError
-from ort_treeop.convert import convert
+from ort_treeop import TreeOpError, convert
 from ort_treeop.predictor import Predictor
 from tests.predict.trainers import assert_close, new_model, numeric_rows
 

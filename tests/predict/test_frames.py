@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 from ort_treeop import TreeOpError
-from ort_treeop.inputs import features
-from ort_treeop.inputs.catboost_hash import catboost_hash
 from ort_treeop.predictor import Predictor
+from ort_treeop.predictor.inputs import features
+from ort_treeop.predictor.inputs.catboost_hash import catboost_hash
 from tests.predict.trainers import assert_close, assert_same_answer, new_model, numeric_rows
 
 FORMS = {

@@ -1,0 +1,1 @@
+"""From a trainer's model or file to an ONNX model."""

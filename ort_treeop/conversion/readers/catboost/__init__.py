@@ -1,0 +1,136 @@
+"""Read CatBoost models: objects, JSON files, and `.cbm` files through the catboost package."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.model import Options, Step, TreeModel
+from ort_treeop.conversion.readers.catboost.export import export_json, load_cbm
+from ort_treeop.conversion.readers.catboost.features import Features, refuse_features
+from ort_treeop.conversion.readers.catboost.losses import LOSSES, Kind
+from ort_treeop.conversion.readers.catboost.trees import nested_tree, oblivious_tree
+from ort_treeop.conversion.readers.parsing import (
+    floats,
+    integers,
+    reading,
+    unfitted,
+    unknown_objective,
+)
+from ort_treeop.conversion.writer import links
+from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.forest import Forest, check_range
+from ort_treeop.forest.limits import MAX_TARGETS, check_count
+from ort_treeop.metadata import Metadata
+
+_LABEL_TYPES: dict[str, type] = {"Integer": int, "Float": float, "Boolean": bool, "String": str}
+
+
+def read(content: Any, options: Options) -> TreeModel:
+    document, wrapper = content, None
+    if isinstance(content, bytes):
+        document = _export(load_cbm(content))
+    elif not isinstance(content, dict):
+        document, wrapper = _export(content), content
+    with reading("CatBoost"):
+        return _read_document(document, wrapper, options)
+
+
+def _export(model: Any) -> Any:
+    if not hasattr(model, "is_fitted"):
+        raise TreeOpError(f"cannot convert CatBoost's {type(model).__name__}: it is no model")
+    if not model.is_fitted():
+        raise unfitted(model)
+    for kind, columns in {
+        "text": model.get_text_feature_indices(),
+        "embedding": model.get_embedding_feature_indices(),
+    }.items():
+        refuse_features(kind, (model.feature_names_[column] for column in columns))
+    return export_json(model)
+
+
+def _read_document(document: dict[str, Any], wrapper: Any, options: Options) -> TreeModel:
+    info, features = document.get("model_info") or {}, Features(document["features_info"])
+    oblivious = "oblivious_trees" in document
+    trees = document["oblivious_trees" if oblivious else "trees"]
+    scale, bias = document.get("scale_and_bias", [1, []])
+    bias = floats(bias if isinstance(bias, list) else [bias], "the bias")
+    width = _leaf_width(trees[0]) if trees else max(1, len(bias))
+    check_count("outputs", width, MAX_TARGETS)
+
+    kind, link = _loss(info, width, wrapper, options.raw_scores)
+    labels, targets = np.arange(2), np.arange(width)
+    if kind in (Kind.BINARY, Kind.MULTICLASS):
+        labels, seen = _labels(info.get("class_params") or info.get("multiclass_params"), width)
+        targets = seen if kind == Kind.MULTICLASS else targets
+    n_scores = len(labels) if kind == Kind.MULTICLASS else width
+    # A class that was declared but never seen has no leaves, and no chance.
+    base = np.full(n_scores, -np.inf)
+    base[targets] = bias if bias.any() else 0
+
+    read_tree = oblivious_tree if oblivious else nested_tree
+    forest = Forest.from_trees(
+        (read_tree(tree, features, targets) for tree in trees[: options.kept_rounds(len(trees))]),
+        n_targets=n_scores,
+        n_features=features.count,
+        precision="float32",
+    )
+    metadata = Metadata(
+        trainer="catboost",
+        task="regression",
+        n_features=features.count,
+        precision="float32",
+        feature_names=features.names,
+        categories=features.tables,
+        predict_ndim=1 if n_scores == 1 else 2,
+    )
+    if kind != Kind.REGRESSION:
+        metadata = dataclasses.replace(
+            metadata,
+            task="classification",
+            classes=(tuple(labels.tolist()),) * (width if kind == Kind.MULTILABEL else 1),
+            class_dtype="object" if labels.dtype.kind == "U" else str(labels.dtype),
+            predict_returns="label",
+            proba_layout="positive" if kind == Kind.MULTILABEL else "matrix",
+        )
+    threshold = np.float64(info.get("binclass_probability_threshold", 0.5))
+    cutoff = float(np.log(threshold / (1 - threshold)))
+    return TreeModel(forest, metadata, scale=float(scale), base=base, link=link, cutoff=cutoff)
+
+
+def _leaf_width(tree: dict[str, Any]) -> int:
+    if "leaf_values" in tree:
+        return len(tree["leaf_values"]) >> len(tree.get("splits") or [])
+    while "left" in tree:
+        tree = tree["left"]
+    return len(tree["value"]) if isinstance(tree["value"], list) else 1
+
+
+def _loss(info: dict[str, Any], width: int, wrapper: Any, raw_scores: bool) -> tuple[Kind, Step]:
+    """Go by the loss. For a custom one, the class of the object tells, where there is one."""
+    name = info.get("params", {}).get("loss_function", {}).get("type")
+    if name in LOSSES:
+        if name == "RMSEWithUncertainty" and width != 2:
+            raise ValueError(f"{name} needs 2 values in a leaf, not {width}")
+        return LOSSES[name]
+    if hasattr(wrapper, "predict_proba"):
+        return LOSSES["Logloss" if width == 1 else "MultiClass"]
+    if wrapper is None and not raw_scores:
+        raise unknown_objective("CatBoost", name)
+    return Kind.REGRESSION, links.identity
+
+
+def _labels(params: dict[str, Any] | None, width: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """All the class labels, and the position among them of each class that has leaves."""
+    if not params:
+        return np.arange(max(2, width)), np.arange(width)
+    seen = integers(params["class_to_label"], "class_to_label")
+    if params["class_names"]:
+        label_type = _LABEL_TYPES[params.get("class_label_type", "String")]
+        labels = np.array([label_type(name) for name in params["class_names"]])
+    else:
+        count = int(params["classes_count"]) or max(2, width)
+        labels = np.arange(check_count("classes", count, MAX_TARGETS))
+    check_range("a class", seen, len(labels))
+    return labels, seen

@@ -1,0 +1,82 @@
+"""Read the JSON that `Booster.dump_model` gives, in which trees are nested objects."""
+
+from typing import Any
+
+import numpy as np
+
+from ort_treeop.conversion.readers.lightgbm.booster import (
+    CATEGORICAL,
+    DEFAULT_LEFT,
+    MISSING_TYPES,
+    BoostedTree,
+    Booster,
+    ColumnRange,
+    LinearLeaves,
+)
+from ort_treeop.conversion.readers.parsing import flatten, floats, integers
+
+_INFINITY = 1e300
+_TESTS = {"<=": 0, "==": CATEGORICAL}
+
+
+def parse_dump(document: dict[str, Any]) -> Booster:
+    names = document["feature_names"]
+    if len(names) != document["max_feature_idx"] + 1:
+        raise ValueError("feature_names and max_feature_idx disagree")
+    infos = document.get("feature_infos", {})
+    return Booster(
+        objective=document.get("objective"),
+        trees_per_round=int(document["num_tree_per_iteration"]),
+        averages=bool(document.get("average_output")),
+        feature_names=names,
+        trees=[_tree(tree["tree_structure"]) for tree in document["tree_info"]],
+        pandas_categories=document.get("pandas_categorical") or [],
+        columns={
+            column: ColumnRange(bool(infos[name]["values"]), float(infos[name]["max_value"]))
+            for column, name in enumerate(names)
+            if name in infos
+        },
+    )
+
+
+def _tree(root: dict[str, Any]) -> BoostedTree:
+    nodes, left, right = flatten(root, "left_child", "right_child")
+    rows, sets, leaves = [], {}, []
+    for number, node in enumerate(nodes):
+        if left[number] < 0:
+            leaves.append(node)
+            rows.append((0, 0, 0, node["leaf_value"]))
+            continue
+        decision = _TESTS[node["decision_type"]] | MISSING_TYPES[node["missing_type"]]
+        threshold = node["threshold"]
+        if decision & CATEGORICAL:
+            members = [int(word) for word in str(threshold).split("||") if word]
+            sets[number], threshold = integers(members, "a set"), 0
+        default = DEFAULT_LEFT if node["default_left"] else 0
+        rows.append((node["split_feature"], threshold, decision | default, 0))
+    feature, written, decisions, value = zip(*rows, strict=True)
+    thresholds = floats(written, "threshold")
+    return BoostedTree(
+        left=np.array(left),
+        right=np.array(right),
+        feature=integers(feature, "split_feature"),
+        threshold=np.where(np.abs(thresholds) >= _INFINITY, thresholds * np.inf, thresholds),
+        decision=np.array(decisions),
+        value=floats(value, "leaf_value"),
+        sets=sets,
+        linear=_linear_leaves(leaves) if any("leaf_const" in leaf for leaf in leaves) else None,
+    )
+
+
+def _linear_leaves(leaves: list[dict[str, Any]]) -> LinearLeaves:
+    features = [integers(leaf["leaf_features"], "leaf_features") for leaf in leaves]
+    coefficients = [
+        floats(leaf["leaf_coeff"], "leaf_coeff", len(used))
+        for leaf, used in zip(leaves, features, strict=True)
+    ]
+    return LinearLeaves(
+        constant=floats([leaf["leaf_const"] for leaf in leaves], "leaf_const"),
+        n_terms=np.array([len(used) for used in features]),
+        feature=np.concatenate(features),
+        coefficient=np.concatenate(coefficients),
+    )

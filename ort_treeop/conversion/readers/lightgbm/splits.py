@@ -1,0 +1,63 @@
+"""LightGBM's rules for zeros, NaN and categories, as tests that a tree node can make."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ort_treeop.conversion.readers.lightgbm.booster import (
+    CATEGORICAL,
+    DEFAULT_LEFT,
+    MISSING_MASK,
+    MISSING_TYPES,
+    BoostedTree,
+)
+from ort_treeop.forest.forest import Mode, Tree, check_range
+from ort_treeop.graphs.builder import Graph
+
+ZERO = float(np.float32(1e-35))
+"""LightGBM takes any value this close to 0 as 0."""
+
+
+class Splits:
+    """Translates the trees of one model.
+
+    Where a split takes zero as missing and that changes its side, it reads a copy of its column,
+    appended to the input, in which zeros are NaN.
+    """
+
+    def __init__(self, trees: list[BoostedTree], n_features: int) -> None:
+        for tree in trees:
+            check_range("a split's feature", tree.feature, n_features)
+        self._n_features = n_features
+        diverted = [tree.feature[_diverts_zero(tree)] for tree in trees]
+        self.copied_columns = np.unique(np.concatenate([np.empty(0, np.int64), *diverted]))
+
+    def tree(self, tree: BoostedTree, value: ArrayLike, target: int) -> Tree:
+        is_set = tree.decision & CATEGORICAL != 0
+        nan_is_zero = tree.decision & MISSING_MASK == MISSING_TYPES["None"]
+        missing_left = np.where(nan_is_zero, tree.threshold >= 0, tree.decision & DEFAULT_LEFT != 0)
+        # A threshold inside the band of zeros moves to the band's edge.
+        edge = np.where(tree.threshold >= 0, ZERO, np.nextafter(-ZERO, -np.inf))
+        copy = self._n_features + np.searchsorted(self.copied_columns, tree.feature)
+        return Tree(
+            true_child=tree.left,
+            false_child=tree.right,
+            feature=np.where(_diverts_zero(tree), copy, tree.feature),
+            threshold=np.where(np.abs(tree.threshold) <= ZERO, edge, tree.threshold),
+            value=value,
+            target=target,
+            mode=np.where(is_set, Mode.MEMBER, Mode.LEQ),
+            missing_true=missing_left & ~is_set,
+            sets=tree.sets,
+        )
+
+    def append_copies(self, graph: Graph, rows: str) -> str:
+        if len(self.copied_columns) == 0:
+            return rows
+        values = graph.columns(rows, self.copied_columns)
+        is_zero = graph.add("LessOrEqual", graph.add("Abs", values), ZERO)
+        return graph.add("Concat", rows, graph.add("Where", is_zero, np.nan, values), axis=1)
+
+
+def _diverts_zero(tree: BoostedTree) -> NDArray[np.bool_]:
+    zero_is_missing = tree.decision & (MISSING_MASK | CATEGORICAL) == MISSING_TYPES["Zero"]
+    return zero_is_missing & ((tree.threshold >= 0) != (tree.decision & DEFAULT_LEFT != 0))

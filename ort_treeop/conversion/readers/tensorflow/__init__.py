@@ -1,0 +1,122 @@
+"""Read TensorFlow's generic tree model (`generic_tree_model.proto`)."""
+
+import functools
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.readers.tensorflow.parsing import parse
+from ort_treeop.conversion.readers.tensorflow.trees import Oblique, Trees, flatten
+from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.forest import Forest
+from ort_treeop.forest.limits import MAX_FEATURES
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.metadata import Metadata
+
+
+def read(content: Any, options: Options) -> TreeModel:
+    """`content` is a file's bytes, parsed JSON, or a protobuf message."""
+    top, listed = parse(content)
+    options.refuse("rounds", source="a generic tree model")
+    trees = flatten(top)
+    tested = dict.fromkeys(node.feature for node in trees.nodes)
+    plain = [feature for feature in tested if isinstance(feature, str)]
+    sums = sorted((each for each in tested if isinstance(each, Oblique)), key=_n_terms)
+    used = {*plain, *(name for each in sums for name in each.features)}
+    columns, names = _columns(used, listed, options.feature_order)
+    n_features = len(names) if names else max(columns.values(), default=0) + 1
+    metadata = functools.partial(
+        Metadata,
+        trainer="generic",
+        task="regression",
+        n_features=n_features,
+        precision="float64",
+        feature_names=names,
+        predict_ndim=1 if trees.n_targets == 1 else 2,
+    )
+    if not sums:
+        return TreeModel(_forest(trees, columns, n_features), metadata())
+
+    kept = [columns[name] for name in plain]
+
+    def before(graph: Graph, rows: str) -> str:
+        parts = [graph.columns(rows, kept)] if kept else []
+        for _, alike in itertools.groupby(sums, _n_terms):
+            parts.append(_sides(graph, rows, list(alike), columns))
+        return graph.add("Concat", *parts, axis=1)
+
+    places = {feature: place for place, feature in enumerate([*plain, *sums])}
+    tree_columns = (*kept, *[None] * len(sums))
+    return TreeModel(
+        _forest(trees, places, len(places)), metadata(tree_columns=tree_columns), before
+    )
+
+
+def _n_terms(oblique: Oblique) -> int:
+    return len(oblique.features)
+
+
+def _columns(
+    used: set[str], listed: list[str], order: Sequence[str] | None
+) -> tuple[dict[str, int], tuple[str, ...] | None]:
+    """Each feature's column, and the columns' names if they have any."""
+    known = sorted({*used, *listed})
+    are_numbers = all(re.fullmatch(r"-?[0-9]+", name) for name in known)
+    if order is None:
+        names = None if are_numbers else tuple(known)
+    else:
+        names = tuple(order)
+        if isinstance(order, str) or not all(isinstance(name, str) for name in names):
+            raise TreeOpError("feature_order must be a list of names")
+        if len(set(names)) < len(names):
+            raise TreeOpError("feature_order holds a name twice")
+    if names and used <= set(names):
+        return {name: column for column, name in enumerate(names)}, names
+    if not are_numbers:
+        raise TreeOpError(f"feature_order lacks the feature {min(used - set(names or ()))!r}")
+    limit = len(names) if names else MAX_FEATURES
+    for name in known:
+        if len(name) > 20 or not 0 <= int(name) < limit:
+            raise TreeOpError(f"the feature id {name[:20]} is not a column from 0 to {limit - 1}")
+    return {name: int(name) for name in known}, names or None
+
+
+def _forest(trees: Trees, places: Mapping[Any, int], width: int) -> Forest:
+    left, right, features, threshold, mode, missing_left = zip(*trees.nodes, strict=True)
+    weights = np.array(trees.weights, np.float64).reshape(-1, 3)
+    return Forest(
+        roots=np.array(trees.roots, np.int32),
+        true_child=np.array(left, np.int32),
+        false_child=np.array(right, np.int32),
+        feature=np.array([places.get(feature, 0) for feature in features], np.int32),
+        threshold=np.array(threshold, np.float64),
+        mode=np.array(mode, np.uint8),
+        missing_true=np.array(missing_left, bool),
+        weight_node=weights[:, 0].astype(np.int32),
+        weight_target=weights[:, 1].astype(np.int32),
+        weight_value=weights[:, 2],
+        n_targets=trees.n_targets,
+        n_features=width,
+    )
+
+
+def _sides(graph: Graph, rows: str, sums: list[Oblique], columns: dict[str, int]) -> str:
+    """For sums of one length: -1, 0 or 1 as each is below, on or above its threshold, or NaN.
+
+    Unlike a matrix product, this keeps a NaN to the sums that name its feature, and adds in one
+    order on every machine. Unlike the sum itself, its side is the same in a float32 graph.
+    """
+    features = graph.columns(rows, [[columns[name] for name in each.features] for each in sums])
+    weights = graph.constant([each.weights for each in sums], np.float64)
+    terms = graph.add("Mul", graph.cast(features, np.float64), weights)
+    running = graph.add("CumSum", terms, graph.integers(2))
+    total = graph.add("Gather", running, graph.integers(-1), axis=2)
+    thresholds = graph.constant([each.threshold for each in sums], np.float64)
+    above, below = (
+        graph.cast(graph.add(test, total, thresholds), graph.dtype) for test in ("Greater", "Less")
+    )
+    return graph.add("Where", graph.add("IsNaN", total), np.nan, graph.add("Sub", above, below))

@@ -1,0 +1,87 @@
+"""Rewrite a model's TreeEnsembleRegressor and TreeEnsembleClassifier nodes as TreeEnsemble v5."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+
+import onnx
+
+from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.rewrite.replacement import correct_declared_ranks, replacement
+from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.legacy import is_legacy_node
+from ort_treeop.forest.limits import check_bytes
+from ort_treeop.graphs.builder import ML_DOMAIN, element_type
+from ort_treeop.graphs.opsets import (
+    declare_opsets,
+    opset_versions,
+    upgrade_label_encoder,
+    with_usable_standard_opset,
+)
+from ort_treeop.graphs.walking import InputTypes, all_nodes, scopes
+
+
+def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
+    """Return a rewritten copy of `model`, with the same inputs and outputs."""
+    options.refuse("rounds", "raw_scores", source="an ONNX model, whose outputs are kept")
+    input_types = {value.type.tensor_type.elem_type for value in model.graph.input}
+    if options.dtype is not None and element_type(options.dtype) not in input_types:
+        raise TreeOpError(f"an ONNX model keeps its inputs, and none of them is {options.dtype}")
+    model = with_usable_standard_opset(model)
+    _require_text_names(model)
+    operators = {node.op_type for node in all_nodes(model) if node.domain == ML_DOMAIN}
+    if not any(map(is_legacy_node, all_nodes(model))) and "TreeEnsemble" not in operators:
+        raise TreeOpError("this ONNX model has no tree node")
+
+    rewritten = onnx.ModelProto()
+    rewritten.CopyFrom(model)
+    _rewrite_nodes(rewritten, InputTypes(model))
+    declare_opsets(rewritten)
+    graph = rewritten.graph
+    check_bytes(sum(part.ByteSize() for part in (*graph.node, *graph.initializer)))
+    return rewritten
+
+
+def _require_text_names(model: onnx.ModelProto) -> None:
+    """protobuf hands over a name that is not UTF-8 as bytes, and will not take it back."""
+    names = [entry.domain for entry in model.opset_import]
+    names += [name for node in all_nodes(model) for name in (*node.input, *node.output)]
+    for name in names:
+        if not isinstance(name, str):
+            raise TreeOpError(f"the model is damaged: the name {name!r:.60} is not valid text")
+
+
+def _rewrite_nodes(model: onnx.ModelProto, types: InputTypes) -> None:
+    has_old_encoders = opset_versions(model).get(ML_DOMAIN, 1) == 1
+    prefixes = _unused_prefixes(model)
+    for scope, (graph, _) in enumerate(list(scopes(model.graph))):
+        for position, node in reversed(list(enumerate(graph.node))):
+            with _naming(node):
+                if is_legacy_node(node):
+                    nodes = replacement(node, types.of(node, scope), next(prefixes))
+                    correct_declared_ranks(graph, node)
+                    del graph.node[position]
+                    for offset, new in enumerate(nodes):
+                        graph.node.insert(position + offset, new)
+                elif has_old_encoders and (node.domain, node.op_type) == (
+                    ML_DOMAIN,
+                    "LabelEncoder",
+                ):
+                    upgrade_label_encoder(node, types.of(node, scope))
+
+
+def _unused_prefixes(model: onnx.ModelProto) -> Iterator[str]:
+    names = [name for _, types in scopes(model.graph) for name in types.maps[0]]
+    names += [name for node in all_nodes(model) for name in (node.name, *node.output)]
+    taken = {str(name).partition("/")[0] for name in names}
+    stems = (f"trees_{number}" for number in itertools.count())
+    return (f"{stem}/" for stem in stems if stem not in taken)
+
+
+@contextlib.contextmanager
+def _naming(node: onnx.NodeProto) -> Iterator[None]:
+    try:
+        yield
+    except TreeOpError as error:
+        name = f" {node.name!r}" if node.name else ""
+        raise TreeOpError(f"the {node.op_type} node{name}: {error}") from error

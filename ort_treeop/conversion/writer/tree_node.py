@@ -1,0 +1,116 @@
+"""Write a forest as one TreeEnsemble v5 node."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from ort_treeop.conversion.writer.layout import Layout, lay_out
+from ort_treeop.conversion.writer.portability import respell, separate_lookalikes
+from ort_treeop.forest.forest import Forest, Mode, Rounding
+from ort_treeop.forest.limits import MAX_FEATURES, MAX_TARGETS, check_count
+from ort_treeop.graphs.builder import ML_DOMAIN, Graph
+
+
+class TreeNode(NamedTuple):
+    scores: str
+    """`[N, n_targets]`, of the graph's type."""
+    category_columns: list[int]
+    """The columns whose rounded copies were appended to the node's input."""
+
+
+def add_tree_node(graph: Graph, forest: Forest, rows: str) -> TreeNode:
+    """Evaluate `forest` on `rows`, a matrix of the graph's type.
+
+    Most forests take just the one node. Sets add a few standard nodes (opset 11 or later) before.
+    """
+    check_count("targets", forest.n_targets, MAX_TARGETS)
+    forest.validate()
+    # Respelling turns some members into EQ tests, which must read the value that the trainer
+    # looks up: the plain column if it does not round, else the rounded copy.
+    if forest.rounding == Rounding.EXACT:
+        forest = respell(forest, graph.dtype)
+        rows, forest, category_columns = _round_categories(graph, forest, rows)
+    else:
+        rows, forest, category_columns = _round_categories(graph, forest, rows)
+        forest = respell(forest, graph.dtype)
+    if _trainer_narrows(graph, forest) and (forest.mode == Mode.EQ).any():
+        rows = _through_float32(graph, rows)
+    layout = separate_lookalikes(lay_out(forest, graph.dtype))
+    n_targets = max(forest.n_targets, int(layout.leaf_target.max()) + 1)
+    node = graph.node(
+        "TreeEnsemble",
+        [rows],
+        domain=ML_DOMAIN,
+        n_targets=n_targets,
+        aggregate_function=int(forest.aggregate),
+    )
+    _write_attributes(node, layout)
+    scores = node.output[0]
+    if n_targets > forest.n_targets:
+        scores = graph.columns(scores, np.arange(forest.n_targets))
+    return TreeNode(scores, category_columns)
+
+
+def _round_categories(graph: Graph, forest: Forest, rows: str) -> tuple[str, Forest, list[int]]:
+    """Append a rounded copy of each column that sets test, and point the sets at the copies."""
+    is_set = (forest.mode == Mode.MEMBER) & forest.is_split
+    if not is_set.any():
+        return rows, forest, []
+    width = forest.n_features
+    if width is None:
+        width = int(forest.feature[forest.is_split].max()) + 1
+        rows = graph.add("Slice", rows, *(graph.integers([bound]) for bound in (0, width, 1)))
+    columns, copy = np.unique(forest.feature[is_set], return_inverse=True)
+    check_count("features", width + len(columns), MAX_FEATURES)
+
+    values = graph.columns(rows, columns)
+    if _trainer_narrows(graph, forest):
+        values = _through_float32(graph, values)
+    feature = forest.feature.copy()
+    feature[is_set] = width + copy
+    if forest.rounding == Rounding.FLOOR:
+        values = graph.add("Floor", values)
+    elif forest.rounding == Rounding.TRUNCATE:
+        whole = graph.add("Floor", graph.add("Abs", values))
+        values = graph.add("Mul", graph.add("Sign", values), whole)
+    else:
+        # The builtin would truncate a fraction. By now sets hold only whole numbers from 0.
+        fractional = graph.add("Less", graph.add("Floor", values), values)
+        values = graph.add("Where", fractional, -1, values)
+    forest = dataclasses.replace(forest, feature=feature, n_features=width + len(columns))
+    return graph.add("Concat", rows, values, axis=1), forest, columns.tolist()
+
+
+def _trainer_narrows(graph: Graph, forest: Forest) -> bool:
+    return forest.precision == "float32" and graph.dtype == np.float64
+
+
+def _through_float32(graph: Graph, values: str) -> str:
+    return graph.cast(graph.cast(values, np.float32), np.float64)
+
+
+def _write_attributes(node: onnx.NodeProto, layout: Layout) -> None:
+    lists = {
+        "tree_roots": layout.roots,
+        "nodes_featureids": layout.feature,
+        "nodes_missing_value_tracks_true": layout.missing_true,
+        "leaf_targetids": layout.leaf_target,
+    }
+    for side, child in (("true", layout.true_child), ("false", layout.false_child)):
+        lists[f"nodes_{side}leafs"] = child < 0
+        lists[f"nodes_{side}nodeids"] = np.where(child < 0, ~child, child)
+    for name, values in lists.items():
+        attribute = node.attribute.add(name=name, type=onnx.AttributeProto.INTS)
+        attribute.ints.extend(values.astype(np.int64, copy=False).tolist())
+    tensors: dict[str, np.ndarray] = {
+        "nodes_modes": layout.mode,
+        "nodes_splits": layout.threshold,
+        "leaf_weights": layout.leaf_weight,
+        "membership_values": layout.members,
+    }
+    for name, tensor in tensors.items():
+        if len(tensor):
+            attribute = node.attribute.add(name=name, type=onnx.AttributeProto.TENSOR)
+            attribute.t.CopyFrom(onnx.numpy_helper.from_array(tensor, name))

@@ -1,0 +1,58 @@
+"""Measure a forest's trees, level by level, without unfolding the nodes that they share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ort_treeop.forest.forest import Forest
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Each array has an entry per node."""
+
+    reachable: np.ndarray
+    depth: np.ndarray
+    """The most splits between the node and a leaf."""
+    leaves: np.ndarray
+    """The leaves under the node. A shared one counts once for each path to it."""
+
+
+def measure(forest: Forest) -> Shape:
+    """The forest must have no cycle."""
+    is_split = forest.is_split
+    reachable = _reachable(forest, is_split)
+    depth, leaves = np.zeros(len(reachable), np.int64), np.ones(len(reachable))
+    with np.errstate(over="ignore"):
+        for splits in reversed(_parents_first(forest, reachable & is_split)):
+            true, false = forest.true_child[splits], forest.false_child[splits]
+            # Version 5 spells a lone leaf as a split with that leaf on both sides.
+            one_way = true == false
+            depth[splits] = np.maximum(depth[true], depth[false]) + (is_split[true] | ~one_way)
+            leaves[splits] = leaves[true] + np.where(one_way, 0, leaves[false])
+    return Shape(reachable, depth, leaves)
+
+
+def _children(forest: Forest, splits: np.ndarray) -> np.ndarray:
+    return np.concatenate([forest.true_child[splits], forest.false_child[splits]])
+
+
+def _reachable(forest: Forest, is_split: np.ndarray) -> np.ndarray:
+    seen = np.zeros(len(is_split), bool)
+    level = forest.roots
+    while len(level):
+        seen[level] = True
+        level = _children(forest, level[is_split[level]])
+        level = np.unique(level[~seen[level]])
+    return seen
+
+
+def _parents_first(forest: Forest, wanted: np.ndarray) -> list[np.ndarray]:
+    """Group the wanted splits so that each comes in a later group than all of its parents."""
+    waiting = np.bincount(_children(forest, np.flatnonzero(wanted)), minlength=len(wanted))
+    groups = [np.flatnonzero(wanted & (waiting == 0))]
+    while len(groups[-1]):
+        children, counts = np.unique(_children(forest, groups[-1]), return_counts=True)
+        waiting[children] -= counts
+        groups.append(children[wanted[children] & (waiting[children] == 0)])
+    return groups

@@ -1,0 +1,1 @@
+"""Walk ONNX graphs, read their nodes, and build new ones."""

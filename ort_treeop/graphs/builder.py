@@ -1,0 +1,84 @@
+"""Append standard ONNX nodes to a graph, in one line each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+
+ML_DOMAIN = "ai.onnx.ml"
+ML_OPSET = 5
+OPSET = 21
+IR_VERSION = 10
+
+
+def element_type(dtype: DTypeLike) -> int:
+    """ONNX's number for a NumPy type."""
+    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Graph:
+    """Builds into `proto`, computing in `dtype`. Values are known by their names.
+
+    New names start with `prefix`. Constants are Constant nodes, so `proto.node` alone can be
+    spliced into another graph.
+    """
+
+    def __init__(
+        self, dtype: DTypeLike, proto: onnx.GraphProto | None = None, prefix: str = ""
+    ) -> None:
+        self.dtype = np.dtype(dtype)
+        self.proto = onnx.GraphProto() if proto is None else proto
+        self._prefix = prefix
+
+    def add(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
+        """Add a node and return its output. An input that is not a name is a `dtype` constant."""
+        return str(self.node(operator, inputs, **attributes).output[0])
+
+    def node(
+        self,
+        operator: str,
+        inputs: Sequence[str | ArrayLike],
+        *,
+        n_outputs: int = 1,
+        domain: str = "",
+        **attributes: Any,
+    ) -> onnx.NodeProto:
+        """Like `add`, but return the node itself, which may have several outputs."""
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        name = f"{self._prefix}{operator}_{len(self.proto.node)}"
+        outputs = [f"{name}_{position}" for position in range(n_outputs)]
+        node = self.proto.node.add(
+            op_type=operator, name=name, input=names, output=outputs, domain=domain
+        )
+        node.attribute.extend(onnx.helper.make_attribute(*item) for item in attributes.items())
+        return node
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
+        """Add a constant of `dtype`, by default the graph's. Strings take `object`."""
+        with np.errstate(over="ignore"):
+            array = np.asarray(value, self.dtype if dtype is None else dtype)
+        return self.add("Constant", value=onnx.numpy_helper.from_array(array))
+
+    def integers(self, value: ArrayLike) -> str:
+        """Add an int64 constant: indices, axes or a shape."""
+        return self.constant(value, np.int64)
+
+    def cast(self, value: str, dtype: DTypeLike) -> str:
+        return self.add("Cast", value, to=element_type(dtype))
+
+    def columns(self, matrix: str, indices: ArrayLike) -> str:
+        return self.add("Gather", matrix, self.integers(indices), axis=1)
+
+    def output(
+        self, name: str, value: str, shape: Sequence[int], dtype: DTypeLike | None = None
+    ) -> None:
+        """Make `value` the output `name`, of shape `[N, *shape]`. Its old name is then gone."""
+        if value in (output.name for output in self.proto.output):
+            value = self.add("Identity", value)
+        for node in self.proto.node:
+            for names in (node.input, node.output):
+                names[:] = [name if old == value else old for old in names]
+        kind = element_type(self.dtype if dtype is None else dtype)
+        self.proto.output.append(onnx.helper.make_tensor_value_info(name, kind, ["N", *shape]))

@@ -1,0 +1,1 @@
+"""Load models on ONNX Runtime, with or without the native library."""
