@@ -14,60 +14,78 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Threads REQUIRED)
 
-add_library(
-  treeop_engine STATIC
-  native/forest/attributes.cpp
-  native/forest/draft.cpp
-  native/forest/legacy_reader.cpp
-  native/forest/v5_reader.cpp
-  native/engine/aligned.cpp
-  native/engine/conditions.cpp
-  native/engine/digits.cpp
-  native/engine/elementary.cpp
-  native/engine/evaluator.cpp
-  native/engine/instruction_set.cpp
-  native/engine/lanes_plan.cpp
-  native/engine/schedule.cpp
-  native/engine/shapes.cpp
-  native/engine/sliced_layout.cpp
-  native/engine/sliced_plan.cpp
-  native/engine/walker.cpp
-  native/engine/walker_layout.cpp
-  native/engine/weight_store.cpp
-  native/engine/weights_arrange.cpp
-  native/engine/isa_portable.cpp)
-target_include_directories(treeop_engine PUBLIC native)
-target_link_libraries(treeop_engine PUBLIC Threads::Threads)
-
+include_directories(native)
 if(NOT MSVC)
   # A fused multiply-add would make results depend on the instruction set. The other two flags
   # change no value, and let loops with selects and square roots vectorise.
-  target_compile_options(treeop_engine PUBLIC -ffp-contract=off -fno-trapping-math -fno-math-errno
-                                              -Wall -Wextra)
-  if(CMAKE_OSX_ARCHITECTURES)
-    set(processor "${CMAKE_OSX_ARCHITECTURES}")
-  else()
-    set(processor "${CMAKE_SYSTEM_PROCESSOR}")
-  endif()
-  if(processor MATCHES "^(x86_64|AMD64|amd64)$")
-    # Listed from oldest to newest: of an inline function's copies, the linker keeps the first.
-    set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
-    set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-    set(avx512_vbmi ${avx512} -mavx512vbmi)
-    foreach(isa avx2 avx512 avx512_vbmi)
-      target_sources(treeop_engine PRIVATE native/engine/isa_${isa}.cpp)
-      set_source_files_properties(native/engine/isa_${isa}.cpp PROPERTIES COMPILE_OPTIONS "${${isa}}")
-    endforeach()
-    target_compile_definitions(treeop_engine PRIVATE TREEOP_X86)
-  elseif(processor MATCHES "^(aarch64|arm64)$")
-    target_sources(treeop_engine PRIVATE native/engine/isa_neon.cpp)
-    target_compile_definitions(treeop_engine PRIVATE TREEOP_NEON)
-  endif()
+  add_compile_options(-ffp-contract=off -fno-trapping-math -fno-math-errno -Wall -Wextra)
 endif()
 
 add_library(
-  ort_treeop SHARED native/ort/inference.cpp native/ort/kernel.cpp native/ort/kernel_attributes.cpp
-                    native/ort/library.cpp native/ort/reports.cpp)
+  treeop_engine STATIC
+  native/base/aligned.cpp
+  native/base/elementary.cpp
+  native/forest/attributes.cpp
+  native/forest/conditions.cpp
+  native/forest/draft.cpp
+  native/forest/legacy_reader.cpp
+  native/forest/shapes.cpp
+  native/forest/v5_reader.cpp
+  native/engine/evaluator.cpp
+  native/engine/schedule.cpp
+  native/engine/isa/instruction_set.cpp
+  native/engine/lanes/layout.cpp
+  native/engine/plan/plan.cpp
+  native/engine/plan/stages.cpp
+  native/engine/sliced/digits.cpp
+  native/engine/sliced/layout.cpp
+  native/engine/sums/arrange.cpp
+  native/engine/sums/store.cpp
+  native/engine/walker/layout.cpp
+  native/engine/walker/walker.cpp)
+target_link_libraries(treeop_engine PUBLIC Threads::Threads)
+
+# Each of these is compiled once for each instruction set: see native/simd/isa.h.
+set(vector_sources native/engine/isa/routines.cpp)
+
+function(compile_for isa sources)
+  add_library(treeop_${isa} OBJECT ${sources})
+  target_compile_definitions(treeop_${isa} PRIVATE TREEOP_ISA=${isa} TREEOP_ISA_NAME="${isa}"
+                                                   TREEOP_FOR_${isa})
+  if(ARGN)
+    # Even a debug build must inline the functions that other instruction sets share.
+    target_compile_options(treeop_${isa} PRIVATE ${ARGN} $<$<NOT:$<CONFIG:None>>:-O3>)
+  endif()
+  target_sources(treeop_engine PRIVATE $<TARGET_OBJECTS:treeop_${isa}>)
+endfunction()
+
+compile_for(portable "${vector_sources}")
+if(CMAKE_OSX_ARCHITECTURES)
+  set(processor "${CMAKE_OSX_ARCHITECTURES}")
+else()
+  set(processor "${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+if(NOT MSVC AND processor MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  compile_for(avx2 "${vector_sources}" ${avx2})
+  compile_for(avx512 "${vector_sources}" ${avx512})
+  compile_for(avx512_vbmi native/engine/isa/vbmi_routines.cpp ${avx512} -mavx512vbmi)
+  target_compile_definitions(treeop_engine PRIVATE TREEOP_X86)
+elseif(NOT MSVC AND processor MATCHES "^(aarch64|arm64)$")
+  compile_for(neon "${vector_sources}")
+  target_compile_definitions(treeop_engine PRIVATE TREEOP_NEON)
+endif()
+
+add_library(
+  ort_treeop SHARED
+  native/ort/inference.cpp
+  native/ort/kernel.cpp
+  native/ort/kernel_attributes.cpp
+  native/ort/library.cpp
+  native/ort/operators.cpp
+  native/ort/reports.cpp
+  native/ort/tree_kernel.cpp)
 target_link_libraries(ort_treeop PRIVATE treeop_engine)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # nodelete: a session may outlive the options that loaded the library.

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <exception>
 
-#include "forest/error.h"
+#include "base/error.h"
 #include "simd/float_mode.h"
 
 namespace treeop {
@@ -33,7 +33,7 @@ double* room_for(size_t count, AlignedVector<double>& sums) {
 void do_block(const Evaluator& evaluator, const Rows& rows, const Output& output,
               Workspace& workspace) {
   const size_t stride = evaluator.stride_for(rows.count);
-  const Sums sums{room_for(evaluator.slots() * stride, workspace.sums), stride};
+  const Sums sums{room_for(evaluator.plan().slots * stride, workspace.sums), stride};
   evaluator.add_up({0, static_cast<uint32_t>(evaluator.segments())}, rows, sums, workspace);
   evaluator.write(rows, sums, output);
 }
@@ -80,7 +80,7 @@ struct Job {
 
 void share_blocks(const Job& job) {
   const size_t blocks = job.blocks();
-  const double block_cycles = job.evaluator.estimated_cycles(job.block_rows);
+  const double block_cycles = job.evaluator.plan().estimated_cycles(job.block_rows);
   const auto claim = static_cast<size_t>(kCyclesATask / 4 / block_cycles) + 1;
   std::atomic<size_t> next{0};
   run_workers(job.pool, std::min(job.workers, blocks), [&](Workspace& workspace) {
@@ -99,7 +99,7 @@ void share_segments(const Job& job, size_t parts) {
   std::array<Progress, kMostSharedBlocks> progress{};
   const Evaluator& evaluator = job.evaluator;
   const size_t blocks = job.blocks();
-  const size_t block_sums = evaluator.slots() * job.stride();
+  const size_t block_sums = evaluator.plan().slots * job.stride();
   // Workers use no sums of their own here, so the caller's can serve them all.
   double* const all_sums = room_for(blocks * block_sums, thread_workspace().sums);
   const auto boundary = [&](size_t part) {
@@ -127,10 +127,10 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
     refuse("the input has ", rows.columns, " columns, but the model needs at least ",
            evaluator.columns());
   }
-  const auto tasks =
-      static_cast<size_t>(std::min(evaluator.estimated_cycles(rows.count) / kCyclesATask, 1e9));
+  const auto tasks = static_cast<size_t>(
+      std::min(evaluator.plan().estimated_cycles(rows.count) / kCyclesATask, 1e9));
   const size_t workers = tasks < 2 ? 1 : std::min(tasks, pool.most_threads());
-  Job job{evaluator, rows, output, pool, workers, evaluator.block_rows()};
+  Job job{evaluator, rows, output, pool, workers, evaluator.plan().block_rows};
   if (workers < 2) {
     const ExactSubnormals exact;
     Workspace& workspace = thread_workspace();
@@ -140,13 +140,13 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
     return;
   }
   const size_t wanted = 4 * workers;
-  if (evaluator.runs_on_lanes(rows.count)) {  // Rows gain nothing from company there.
+  if (evaluator.plan().runs_on_lanes(rows.count)) {  // Rows gain nothing from company there.
     job.block_rows = std::min(job.block_rows, ceil_div(rows.count, wanted));
     return share_blocks(job);
   }
   const auto can_share_segments = [&] {
     return job.blocks() <= kMostSharedBlocks &&
-           job.blocks() * evaluator.slots() * job.stride() <= kMostSums;
+           job.blocks() * evaluator.plan().slots * job.stride() <= kMostSums;
   };
   while (job.block_rows > kBlockRows &&
          job.blocks() * (can_share_segments() ? evaluator.segments() : 1) < wanted) {

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "forest/element.h"
-#include "forest/error.h"
+#include "base/element.h"
+#include "base/error.h"
 
 namespace treeop {
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "forest/error.h"
+#include "base/error.h"
 #include "forest/limits.h"
 #include "forest/precision.h"
 

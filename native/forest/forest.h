@@ -11,7 +11,7 @@
 #include <tuple>
 #include <vector>
 
-#include "forest/element.h"
+#include "base/element.h"
 
 namespace treeop {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "forest/element.h"
+#include "base/element.h"
 
 namespace treeop {
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "forest/element.h"
+#include "base/element.h"
 
 struct OrtAllocator;
 struct OrtApi;

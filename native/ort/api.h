@@ -6,7 +6,7 @@
 #include <new>
 #include <string>
 
-#include "forest/error.h"
+#include "base/error.h"
 #include "ort/abi.h"
 
 namespace treeop {

@@ -47,10 +47,17 @@ int64_t count_targets(const OrtShapeInferContext* context, const char* ids_name)
   return largest >= 0 && largest < limits::kTargets ? largest + 1 : kUnknown;
 }
 
-Dimension count_rows(Operator op, const abi::ShapeInfo* input) {
+const abi::ShapeInfo* first_input(const OrtShapeInferContext* context) {
+  abi::ShapeInfo* input = nullptr;  // The context owns it.
+  check(ort.ShapeInferContext_GetInputTypeShape(context, 0, &input));
+  return input;
+}
+
+Dimension count_rows(const OrtShapeInferContext* context, bool may_be_vector = false) {
+  const abi::ShapeInfo* const input = first_input(context);
   size_t rank = 0;
   check(ort.GetDimensionsCount(input, &rank));
-  if (rank == 1 && op != Operator::kTreeEnsemble) return {1};
+  if (rank == 1 && may_be_vector) return {1};
   if (rank != 2) return {kUnknown};
   std::array<int64_t, 2> sizes{};
   std::array<const char*, 2> symbols{"", ""};
@@ -78,27 +85,29 @@ void set_output(const OrtShapeInferContext* context, size_t index, Element eleme
 
 }  // namespace
 
-void infer_outputs(Operator op, const OrtShapeInferContext* context) {
-  abi::ShapeInfo* input = nullptr;  // The context owns it.
-  check(ort.ShapeInferContext_GetInputTypeShape(context, 0, &input));
-  const Dimension rows = count_rows(op, input);
-  if (op == Operator::kTreeEnsemble) {
-    Element element{};
-    check(ort.GetTensorElementType(input, &element));
-    set_output(context, 0, element, {rows, {count_targets(context, "leaf_targetids")}});
-  } else if (op == Operator::kRegressor) {
-    set_output(context, 0, Element::kFloat, {rows, {count_targets(context, "target_ids")}});
-  } else {
-    // Strings come joined, each with its terminator.
-    const auto joined =
-        read_attribute<char>(context, "classlabels_strings", abi::AttributeType::kStrings);
-    const auto integers =
-        read_attribute<int64_t>(context, "classlabels_int64s", abi::AttributeType::kInts);
-    const int64_t classes = joined.empty() ? static_cast<int64_t>(integers.size())
-                                           : std::count(joined.begin(), joined.end(), '\0');
-    set_output(context, 0, joined.empty() ? Element::kInt64 : Element::kString, {rows});
-    set_output(context, 1, Element::kFloat, {rows, {classes == 0 ? kUnknown : classes}});
-  }
+void infer_v5(const OrtShapeInferContext* context) {
+  Element element{};
+  check(ort.GetTensorElementType(first_input(context), &element));
+  set_output(context, 0, element,
+             {count_rows(context), {count_targets(context, "leaf_targetids")}});
+}
+
+void infer_regressor(const OrtShapeInferContext* context) {
+  set_output(context, 0, Element::kFloat,
+             {count_rows(context, true), {count_targets(context, "target_ids")}});
+}
+
+void infer_classifier(const OrtShapeInferContext* context) {
+  const Dimension rows = count_rows(context, true);
+  // Strings come joined, each with its terminator.
+  const auto joined =
+      read_attribute<char>(context, "classlabels_strings", abi::AttributeType::kStrings);
+  const auto integers =
+      read_attribute<int64_t>(context, "classlabels_int64s", abi::AttributeType::kInts);
+  const int64_t classes = joined.empty() ? static_cast<int64_t>(integers.size())
+                                         : std::count(joined.begin(), joined.end(), '\0');
+  set_output(context, 0, joined.empty() ? Element::kInt64 : Element::kString, {rows});
+  set_output(context, 1, Element::kFloat, {rows, {classes == 0 ? kUnknown : classes}});
 }
 
 }  // namespace treeop

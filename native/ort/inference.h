@@ -1,10 +1,12 @@
-// Type and shape inference. ONNX Runtime drops its errors, so the kernel repeats every check.
+// The types and shapes of each operator's outputs.
 #pragma once
 
-#include "ort/signature.h"
+#include "ort/abi.h"
 
 namespace treeop {
 
-void infer_outputs(Operator op, const OrtShapeInferContext* context);
+void infer_v5(const OrtShapeInferContext* context);
+void infer_regressor(const OrtShapeInferContext* context);
+void infer_classifier(const OrtShapeInferContext* context);
 
 }  // namespace treeop

@@ -1,27 +1,64 @@
-// One tree node of one session.
+// What every operator's kernel is made from, and runs with.
 #pragma once
 
-#include <memory>
+#include <string>
+#include <vector>
 
-#include "engine/evaluator.h"
-#include "forest/readers.h"
-#include "ort/reports.h"
-#include "ort/signature.h"
+#include "engine/schedule.h"
+#include "ort/api.h"
 
 namespace treeop {
 
+// The element types of a node's tensors. ONNX Runtime wants each combination registered apart.
+struct Signature {
+  std::vector<Element> inputs, outputs;
+};
+
+// A node, and the settings of its session.
+struct KernelSetup {
+  KernelSetup(const char* op_name, const OrtKernelInfo* kernel_info);
+
+  const char* op;
+  const OrtKernelInfo* info;
+  std::string node;
+  std::string tag;
+  Options options{};
+};
+
 class Kernel {
  public:
-  Kernel(Signature signature, const OrtKernelInfo* info);
-
+  virtual ~Kernel() = default;
   // May be called from many threads at once.
-  void compute(OrtKernelContext* context) const;
+  virtual void compute(OrtKernelContext* context) const = 0;
+};
+
+class SessionPool final : public ThreadPool {
+ public:
+  explicit SessionPool(const OrtKernelContext* context) : context_(context) {}
+  [[nodiscard]] size_t most_threads() const override;
+  void run(size_t count, void (*work)(void*, size_t), void* data) const override {
+    check(ort.KernelContext_ParallelFor(context_, work, count, 0, data));
+  }
 
  private:
-  Signature signature_;
-  Labels labels_;
-  std::unique_ptr<Evaluator> evaluator_;
-  std::unique_ptr<Report> report_;
+  const OrtKernelContext* context_;
 };
+
+// The first input. The legacy operators take a vector as one row.
+Rows read_rows(const OrtKernelContext* context, bool may_be_vector = false);
+
+// Null if the graph leaves the output out.
+inline OrtValue* make_output(OrtKernelContext* context, size_t index, const int64_t* shape,
+                             size_t rank) {
+  OrtValue* value = nullptr;
+  check(ort.KernelContext_GetOutput(context, index, shape, rank, &value));
+  return value;
+}
+
+inline void* data_of(OrtValue* value) {
+  void* data = nullptr;
+  if (value != nullptr) check(ort.GetTensorMutableData(value, &data));
+  return data;
+}
 
 }  // namespace treeop

@@ -1,11 +1,12 @@
-// The library's exports, and the table of operators that it registers.
-#include <array>
+// The library's exports, which register the table in operators.cpp.
 #include <cstring>
+#include <deque>
+#include <map>
 #include <mutex>
 
-#include "ort/api.h"
-#include "ort/inference.h"
-#include "ort/kernel.h"
+#include "ort/operators.h"
+#include "ort/reports.h"
+#include "simd/float_mode.h"
 
 #ifdef _WIN32
 #define TREEOP_EXPORT extern "C" __declspec(dllexport)
@@ -16,73 +17,78 @@
 namespace treeop {
 namespace {
 
+// One operator with one signature, from one version on.
 struct Registration {
   abi::CustomOp op;
-  Signature signature;
+  const Operator* row;
+  const Signature* types;
+  int version;
 };
 
-const Signature& signature_of(const OrtCustomOp* op) {
-  return reinterpret_cast<const Registration*>(op)->signature;
+const Registration& own(const OrtCustomOp* op) {
+  return *reinterpret_cast<const Registration*>(op);
 }
 
-Registration registration_for(Signature signature) {
+Kernel* make_kernel(const Registration& entry, const OrtKernelInfo* info) {
+  const ExactSubnormals exact;
+  const KernelSetup setup(entry.row->name, info);
+  try {
+    return entry.row->make_kernel(*entry.types, setup).release();
+  } catch (const Refusal& refusal) {
+    refuse("ort-treeop: ", setup.op, " node ", quoted(setup.node), ": ", refusal.what());
+  }
+}
+
+abi::CustomOp callbacks() {
   using Op = const OrtCustomOp*;
   abi::CustomOp op{};
   op.version = abi::kVersion;
-  op.GetName = [](Op self) { return signature_of(self).name(); };
+  op.GetName = [](Op self) { return own(self).row->name; };
   op.GetExecutionProviderType = [](Op) { return "CPUExecutionProvider"; };
-  op.GetInputTypeCount = [](Op) { return size_t{1}; };
-  op.GetInputType = [](Op self, size_t) { return signature_of(self).input; };
-  op.GetOutputTypeCount = [](Op self) -> size_t {
-    return signature_of(self).op == Operator::kClassifier ? 2 : 1;
-  };
-  op.GetOutputType = [](Op self, size_t index) {
-    return index == 0 ? signature_of(self).first_output : Element::kFloat;
-  };
+  op.GetInputTypeCount = [](Op self) { return own(self).types->inputs.size(); };
+  op.GetInputType = [](Op self, size_t index) { return own(self).types->inputs[index]; };
+  op.GetOutputTypeCount = [](Op self) { return own(self).types->outputs.size(); };
+  op.GetOutputType = [](Op self, size_t index) { return own(self).types->outputs[index]; };
   op.GetInputCharacteristic =
       op.GetOutputCharacteristic = [](Op, size_t) { return abi::Characteristic::kRequired; };
   op.GetInputMemoryType = [](Op, size_t) { return abi::MemoryType::kDefault; };
   op.GetVariadicInputMinArity = op.GetVariadicInputHomogeneity = op.GetVariadicOutputMinArity =
       op.GetVariadicOutputHomogeneity = [](Op) { return 1; };
-  op.GetStartVersion = [](Op self) {
-    return signature_of(self).op == Operator::kTreeEnsemble ? 5 : 1;
-  };
+  op.GetStartVersion = [](Op self) { return own(self).version; };
   op.GetEndVersion = [](Op) { return INT32_MAX; };
   op.InferOutputShapeFn = [](Op self, OrtShapeInferContext* context) -> OrtStatus* {
-    succeeded(guard([&] { infer_outputs(signature_of(self).op, context); }));
+    succeeded(guard([&] { own(self).row->infer_outputs(context); }));
     return nullptr;  // ONNX Runtime would leak an error.
   };
   op.CreateKernelV2 = [](Op self, const OrtApi*, const OrtKernelInfo* info, void** kernel) {
-    return guard([&] { *kernel = new Kernel(signature_of(self), info); });
+    return guard([&] { *kernel = make_kernel(own(self), info); });
   };
   op.KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
     return guard([&] { static_cast<const Kernel*>(kernel)->compute(context); });
   };
   op.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-  return {op, signature};
+  return op;
 }
 
-// Sessions keep pointers to the domain and its operators, so both live as long as the process.
-OrtCustomOpDomain* create_domain() {
-  static std::array<Registration, 15> registrations;
-  OrtCustomOpDomain* domain = nullptr;
-  check(ort.CreateCustomOpDomain("ai.onnx.ml", &domain));
-  size_t count = 0;
-  const auto add = [&](Operator op, Element input, Element first_output) {
-    Registration& entry = registrations.at(count++) = registration_for({op, input, first_output});
-    check(ort.CustomOpDomain_Add(domain, reinterpret_cast<const OrtCustomOp*>(&entry)));
-  };
-  for (const Element input : {Element::kFloat, Element::kDouble, Element::kFloat16}) {
-    add(Operator::kTreeEnsemble, input, input);
+struct Catalogue {
+  std::vector<Operator> operators = all_operators();
+  std::deque<Registration> registrations;
+  std::map<std::string, OrtCustomOpDomain*> domains;
+
+  Catalogue() {
+    for (const Operator& row : operators) {
+      OrtCustomOpDomain*& domain = domains[row.domain];
+      if (domain == nullptr) check(ort.CreateCustomOpDomain(row.domain, &domain));
+      for (const int version : row.versions) {
+        for (const Signature& types : row.signatures) {
+          registrations.push_back({callbacks(), &row, &types, version});
+          check(ort.CustomOpDomain_Add(domain,
+                                       reinterpret_cast<OrtCustomOp*>(&registrations.back())));
+        }
+      }
+    }
   }
-  for (const Element input :
-       {Element::kFloat, Element::kDouble, Element::kInt32, Element::kInt64}) {
-    add(Operator::kRegressor, input, Element::kFloat);
-    add(Operator::kClassifier, input, Element::kInt64);
-    add(Operator::kClassifier, input, Element::kString);
-  }
-  return domain;
-}
+};
 
 template <class Function>
 void read_slot(const OrtApi* table, size_t slot, Function& function) {
@@ -99,7 +105,6 @@ OrtStatus* refuse_runtime(const abi::ApiBase& base, const char* message) {
 OrtStatus* register_operators(OrtSessionOptions* options, const abi::ApiBase& base) {
   static std::mutex mutex;
   static const OrtApi* loaded = nullptr;
-  static OrtCustomOpDomain* domain = nullptr;
   const OrtApi* const table = base.GetApi(abi::kVersion);
   if (table == nullptr) return refuse_runtime(base, "ort-treeop needs onnxruntime 1.25 or newer");
   const std::scoped_lock lock(mutex);
@@ -120,8 +125,10 @@ OrtStatus* register_operators(OrtSessionOptions* options, const abi::ApiBase& ba
     int is_registered = 0;
     check(ort.HasSessionConfigEntry(options, marker, &is_registered));
     if (is_registered != 0) return;
-    if (domain == nullptr) domain = create_domain();
-    check(ort.AddCustomOpDomain(options, domain));
+    // Sessions keep pointers into it, so it is never destroyed.
+    static const auto* const catalogue = new Catalogue;
+    for (const auto& [name, domain] : catalogue->domains)
+      check(ort.AddCustomOpDomain(options, domain));
     check(ort.AddSessionConfigEntry(options, marker, "1"));
   });
 }

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "forest/error.h"
+#include "base/error.h"
 
 namespace treeop {
 namespace {
@@ -67,13 +67,13 @@ std::string Report::describe() const {
   std::string engines;
   std::string used;
   for (const auto& [engine, name] : kEngineNames) {
-    const size_t own = evaluator_.trees_on(engine);
+    const size_t own = evaluator_.plan().trees_on.at(static_cast<size_t>(engine));
     if (own != 0) append_item(engines, concat(json_string(name), ":", own));
     if (evaluator_.has_used(engine)) append_item(used, json_string(name));
   }
   return concat(R"({"node":)", json_string(node_), R"(,"operator":")", op_, R"(","isa":")",
                 evaluator_.isa_name(), R"(","trees":)", trees, R"(,"table_bytes":)",
-                evaluator_.table_bytes(), R"(,"engines":{)", engines, R"(},"calls":)",
+                evaluator_.plan().bytes(), R"(,"engines":{)", engines, R"(},"calls":)",
                 calls_.load(), R"(,"engines_used":[)", used, "]}");
 }
 

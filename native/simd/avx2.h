@@ -1,11 +1,11 @@
 // The primitives for AVX2. portable.h says what each one does.
 #pragma once
 
-#include "simd/hints.h"
+#include "base/hints.h"
 #include "simd/mask.h"
 #include "simd/x86.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
 struct Avx2Doubles {
   __m256d low, high;
@@ -15,16 +15,8 @@ struct Avx2Doubles {
 struct Avx2Indices {
   static constexpr size_t kWidth = 8;
   using Index = __m256i;
-  using Sum = Avx2Doubles;
 
   static TREEOP_INLINE Index no_turns() { return _mm256_setzero_si256(); }
-  static TREEOP_INLINE Index widen(const uint8_t* bytes) {
-    return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
-  }
-  static TREEOP_INLINE void flush(Sum sum, double* totals) {
-    _mm256_storeu_pd(totals, _mm256_add_pd(_mm256_loadu_pd(totals), sum.low));
-    _mm256_storeu_pd(totals + 4, _mm256_add_pd(_mm256_loadu_pd(totals + 4), sum.high));
-  }
 
  protected:
   static TREEOP_INLINE void store_signs(__m256 flags, Mask& mask, size_t piece) {
@@ -52,6 +44,7 @@ struct Avx2Lanes;
 template <>
 struct Avx2Lanes<float> : Avx2Indices {
   using Vector = __m256;
+  using Sum = Avx2Doubles;
 
   static constexpr unsigned kMemoryBits = 6;
   template <unsigned kBits>
@@ -95,6 +88,13 @@ struct Avx2Lanes<float> : Avx2Indices {
     [[nodiscard]] TREEOP_INLINE bool all() const { return _mm256_movemask_ps(met) == 0; }
   };
 
+  static TREEOP_INLINE Index widen(const uint8_t* bytes) {
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)));
+  }
+  static TREEOP_INLINE void flush(Sum sum, double* totals) {
+    _mm256_storeu_pd(totals, _mm256_add_pd(_mm256_loadu_pd(totals), sum.low));
+    _mm256_storeu_pd(totals + 4, _mm256_add_pd(_mm256_loadu_pd(totals + 4), sum.high));
+  }
   static TREEOP_INLINE Vector pick(const float* table, const uint8_t* codes) {
     uint64_t at = 0;
     std::memcpy(&at, codes, sizeof at);
@@ -251,4 +251,4 @@ struct Avx2 {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

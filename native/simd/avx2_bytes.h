@@ -3,13 +3,11 @@
 
 #include <cstdint>
 
-#include "simd/hints.h"
+#include "base/hints.h"
 #include "simd/x86.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
-// `Isa` keeps apart the copies that are compiled with different flags.
-template <class Isa>
 struct Avx2Bytes {
   static constexpr size_t kWidth = 32;
   using Vector = __m256i;
@@ -86,4 +84,4 @@ struct Avx2Bytes {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

@@ -1,12 +1,12 @@
 // The primitives for AVX-512 F, BW, DQ and VL. portable.h says what each one does.
 #pragma once
 
+#include "base/hints.h"
 #include "simd/avx2.h"
-#include "simd/hints.h"
 #include "simd/mask.h"
 #include "simd/x86.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
 template <class Value>
 struct Avx512Lanes;
@@ -226,4 +226,4 @@ struct Avx512 {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

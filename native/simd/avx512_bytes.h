@@ -3,10 +3,10 @@
 
 #include <cstdint>
 
-#include "simd/hints.h"
+#include "base/hints.h"
 #include "simd/x86.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
 struct Avx512Bytes {
   static constexpr size_t kWidth = 64;
@@ -62,4 +62,4 @@ struct Avx512Bytes {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

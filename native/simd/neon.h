@@ -5,7 +5,7 @@
 
 #include "simd/portable.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
 // NEON has two doubles to a register and no lookup for them, so they keep the portable code.
 template <class Value>
@@ -154,4 +154,4 @@ struct Neon {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

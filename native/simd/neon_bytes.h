@@ -5,7 +5,7 @@
 
 #include "simd/portable_bytes.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
 struct NeonBytes {
   static constexpr size_t kWidth = 16;
@@ -49,4 +49,4 @@ struct NeonBytes {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

@@ -4,10 +4,10 @@
 #include <array>
 #include <cmath>
 
-#include "simd/hints.h"
+#include "base/hints.h"
 #include "simd/mask.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
 // Byte i of entry b is bit i of b.
 inline constexpr std::array<uint64_t, 256> kBitsAsBytes = [] {
@@ -152,4 +152,4 @@ struct Portable {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

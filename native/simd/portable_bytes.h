@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "simd/hints.h"
+#include "base/hints.h"
 
-namespace treeop {
+namespace treeop::TREEOP_ISA {
 
 struct PortableBytes {
   static constexpr size_t kWidth = 1;
@@ -40,4 +40,4 @@ struct PortableBytes {
   }
 };
 
-}  // namespace treeop
+}  // namespace treeop::TREEOP_ISA

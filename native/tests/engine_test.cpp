@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdio>
 
-#include "engine/elementary.h"
+#include "base/elementary.h"
 #include "forest/readers.h"
 #include "tests/running.h"
 #include "tests/sample.h"
@@ -96,7 +96,8 @@ TEST_CASE("a row has the same bits on every path, in every batch and on any thre
     MemoryAttributes attributes = as_v5(grow(recipe, choose));
     const Forest forest = read_v5(attributes, recipe.input);
     const Input input(recipe.input, make_rows(recipe, 600, choose), recipe.columns);
-    const Result first = run(Evaluator(forest, {&kPortable, Engine::kWalker}), input.rows);
+    const Result first =
+        run(Evaluator(forest, {&portable::kRoutines, Engine::kWalker}), input.rows);
     for (const Options& path : every_path()) {
       const Evaluator evaluator(forest, path);
       CHECK((run(evaluator, input.rows, SIZE_MAX, TestPool(3, 64)) == first));
@@ -127,7 +128,7 @@ TEST_CASE("sums keep their bits, whether or not their weights can be added as in
     const Forest forest = read_v5(attributes, recipe.input);
     const Input input(recipe.input, make_rows(recipe, 200, seeded(0)), recipe.columns);
     CHECK((run(Evaluator(forest, {&choose_instruction_set(""), Engine::kSliced}), input.rows) ==
-           run(Evaluator(forest, {&kPortable, Engine::kWalker}), input.rows)));
+           run(Evaluator(forest, {&portable::kRoutines, Engine::kWalker}), input.rows)));
   }
 }
 

@@ -117,7 +117,8 @@ void fuzz(FuzzedDataProvider& data) {
     const size_t affordable = 1 + 50'000 / std::max(recipe.columns, forest.scoring.targets);
     const Input input(recipe.input, make_rows(recipe, std::min(rows, affordable), choose),
                       recipe.columns);
-    const Result first = run(Evaluator(forest, {&kPortable, Engine::kWalker}), input.rows);
+    const Result first =
+        run(Evaluator(forest, {&portable::kRoutines, Engine::kWalker}), input.rows);
     // Every engine, on one instruction set: the fuzzer soon tries the others.
     const std::vector<Options> paths = every_path();
     const InstructionSet* const chosen = paths[isa % paths.size()].isa;

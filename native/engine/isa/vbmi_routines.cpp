@@ -1,0 +1,14 @@
+// The two routines that AVX-512 does better with VBMI.
+#include "engine/isa/instruction_set.h"
+#include "engine/lanes/lanes.h"
+#include "engine/sliced/digits_vbmi.h"
+
+namespace treeop::avx512_vbmi {
+
+InstructionSet improve(InstructionSet set) {
+  set.add_by_lanes = add_by_lanes;
+  set.add_digits = add_digits;
+  return set;
+}
+
+}  // namespace treeop::avx512_vbmi

@@ -1,0 +1,98 @@
+// The lanes engine, for one row at a time: each byte of a vector is a tree.
+//
+// The row is ranked among each column's thresholds, so a test is a byte lookup and a byte
+// comparison. Then every node is tested, from left to right. One that sends the row left kills
+// the leaves on its right side, and the row's leaf is the last one alive (see sliced/leaves.h).
+//
+// It reads 2 or 3 bytes a node, in order, where a walk would miss the cache at every level. It
+// takes trees of up to 256 leaves, with no sets and at most 256 columns of ranks. It loses to the
+// sliced engine from some tens of rows up, and to the walker on a handful of trees.
+#pragma once
+
+#include <cmath>
+
+#include "base/rows.h"
+#include "engine/lanes/tables.h"
+#include "engine/sums/add.h"
+#include "simd/isa.h"
+
+namespace treeop::TREEOP_ISA {
+
+template <class In>
+void rank_row(const LanesPlan& plan, const In* row, uint8_t* ranks) {
+  using Value = decltype(comparable(*row));
+  const Value* const thresholds = std::get<AlignedVector<Value>>(plan.thresholds).data();
+  for (const LaneColumn& column : plan.columns) {
+    const Value x = comparable(row[column.feature]);
+    const Value* const pivots = thresholds + column.thresholds;
+    const size_t below = kRun * Bytes::count_below(pivots, x);
+    const size_t rank = below + Bytes::count_below(pivots + kRun + below, x);
+    *ranks++ = static_cast<uint8_t>(rank | (std::isnan(x) ? column.nan_rank : 0));
+  }
+}
+
+// Code i, and the last code on the right side that starts at i in a complete tree, in all lanes.
+struct LaneConstants {
+  uint32_t code[kMostByteCodes]{};
+  uint32_t last[kMostByteCodes]{};
+
+  constexpr LaneConstants() {
+    for (uint32_t i = 1; i < kMostByteCodes; ++i) {
+      code[i] = i * 0x01010101U;
+      last[i] = (i | (i - 1)) * 0x01010101U;
+    }
+  }
+};
+inline constexpr LaneConstants kLaneConstants;
+
+template <bool kIsComplete, class Table>
+TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, size_t codes, uint8_t* found) {
+  for (size_t lane = 0; lane < kLanes; lane += Bytes::kWidth) {
+    auto last_dead = Bytes::repeat(0);
+    auto leaf = Bytes::repeat(0);
+    for (size_t code = 1; code < codes; ++code) {
+      const uint8_t* const line = lines + (code - 1) * (kIsComplete ? 2 : 3) * kLanes + lane;
+      const auto last =
+          kIsComplete ? Bytes::repeat(kLaneConstants.last[code]) : Bytes::load(line + 2 * kLanes);
+      const auto goes_left = Bytes::at_most(ranks(Bytes::load(line)), Bytes::load(line + kLanes));
+      last_dead = Bytes::raise(last_dead, goes_left, last);
+      const auto here = Bytes::repeat(kLaneConstants.code[code]);
+      leaf = Bytes::select(Bytes::at_most(here, last_dead), leaf, here);
+    }
+    Bytes::store(found + lane, leaf);
+  }
+}
+
+// Adds some chunks, which the plan covers, for each of `rows`.
+inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range chunks,
+                         const Rows& rows, Sums sums) {
+  constexpr size_t kHeldGroups = 16;
+  alignas(kCacheLine) uint8_t ranks[kMostLaneColumns] = {};
+  alignas(kCacheLine) uint8_t codes[kHeldGroups * kLanes];
+  const unsigned bits = bits_for(plan.columns.size());
+  for (size_t row = 0; row < rows.count; ++row) {
+    rows.slice(row, 1).typed([&](const auto* values) { rank_row(plan, values, ranks); });
+    for (Range some{chunks.first, chunks.first}; some.first < chunks.last; some.first = some.last) {
+      some.last =
+          std::min<uint32_t>(chunks.last, some.first + (kHeldGroups - 1) * kLanes / kChunkShapes);
+      const Range shapes = weights.shapes_of(some);
+      const size_t first_group = shapes.first / kLanes;
+      with_constant<8, Bytes::kFewestBits>(bits, [&](auto constant) TREEOP_INLINE_LAMBDA {
+        const Bytes::Table<decltype(constant)::value> table(ranks);
+        for (size_t index = first_group; index * kLanes < shapes.last; ++index) {
+          const LaneGroup group = plan.groups[index];
+          const uint8_t* const lines = plan.lines.data() + group.first_line * kLanes;
+          uint8_t* const found = codes + (index - first_group) * kLanes;
+          if (group.is_complete) {
+            sweep<true>(table, lines, group.codes, found);
+          } else {
+            sweep<false>(table, lines, group.codes, found);
+          }
+        }
+      });
+      add_leaves(weights, some, codes + shapes.first % kLanes, 1, 1, sums.from_row(row));
+    }
+  }
+}
+
+}  // namespace treeop::TREEOP_ISA

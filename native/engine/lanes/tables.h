@@ -1,0 +1,51 @@
+// The lanes engine's tables. lanes.h explains the algorithm.
+#pragma once
+
+#include <cstdint>
+#include <tuple>
+#include <vector>
+
+#include "engine/blueprint.h"
+
+namespace treeop {
+
+constexpr size_t kLanes = 64;
+constexpr size_t kMostLaneColumns = 256;
+// A rank is found by comparing with 16 pivots, then with the 16 thresholds of the run they pick.
+constexpr size_t kRun = 16;
+constexpr size_t kMostLaneThresholds = kRun * kRun - 1;
+// No rank is above it.
+constexpr uint8_t kNeverRight = 255;
+
+// At most 255 thresholds of one feature, which all send NaN the same way.
+struct LaneColumn {
+  uint32_t feature;
+  uint32_t thresholds;  // Offset of the pivots, which the runs follow.
+  uint8_t nan_rank;
+};
+
+// 64 shapes. For each leaf code from 1 up it has a line of bytes for each of: the column of the
+// node whose right side starts at that code; the rank that a row must exceed to go right; and
+// the right side's last code. Complete trees all agree on that, and store none.
+struct LaneGroup {
+  uint32_t first_line;
+  uint32_t codes;
+  bool is_complete;
+};
+
+struct LanesPlan {
+  uint32_t chunks = 0;  // It covers this many leading chunks.
+  std::vector<LaneColumn> columns;
+  std::tuple<AlignedVector<float>, AlignedVector<double>> thresholds;
+  std::vector<LaneGroup> groups;
+  AlignedVector<uint8_t> lines;
+
+  [[nodiscard]] size_t bytes() const {
+    return bytes_in(columns, std::get<0>(thresholds), std::get<1>(thresholds), groups, lines);
+  }
+};
+
+// Covers nothing where the engine cannot run.
+LanesPlan lay_out_lanes(const Blueprint& blueprint);
+
+}  // namespace treeop

@@ -1,0 +1,170 @@
+// Cuts the forest into stages, and decides from each one's shape how many rows make slicing pay.
+#include <algorithm>
+#include <cmath>
+
+#include "engine/plan/costs.h"
+#include "engine/plan/plan.h"
+
+namespace treeop {
+namespace {
+
+// A set member takes two masks, and a condition one.
+constexpr size_t kMostMasks = 65000;
+// This many masks (512 KB) leave room for the other tables in a level 2 cache.
+constexpr size_t kCachedMasks = 8192;
+
+class StagePlanner {
+ public:
+  StagePlanner(const Blueprint& blueprint, Options options,
+               const std::vector<double>& lone_row_cycles)
+      : blueprint_(blueprint),
+        engine_(options.engine),
+        slowness_(costs::slowness_of(*options.isa)),
+        conditions_(blueprint.conditions),
+        chunks_(blueprint.weights.chunks),
+        lone_row_cycles_(lone_row_cycles),
+        // A set that many stages use is stored by each, which must not go on without bound.
+        member_budget_(8 * blueprint.forest.sets.items.size() + (size_t{1} << 22)),
+        is_used_(conditions_.distinct.size()),
+        mask_of_(conditions_.distinct.size()) {}
+
+  SlicedPlan run() {
+    plan_.shapes.resize(conditions_.uses.size());
+    for (uint32_t chunk = 0; chunk < chunks_.size();) {
+      chunk = plan_.stages.emplace_back(plan_stage(chunk)).chunks.last;
+    }
+    shrink(plan_.steps, plan_.float_trees, plan_.double_trees);
+    return std::move(plan_);
+  }
+
+ private:
+  // What the stage being planned needs so far.
+  struct Needs {
+    size_t conditions = 0;
+    size_t uses = 0;
+    size_t members = 0;
+  };
+
+  [[nodiscard]] bool can_slice(uint32_t chunk) const {
+    return chunk < chunks_.size() && chunks_[chunk].shapes.last <= conditions_.uses.size() &&
+           engine_ != Engine::kLanes;
+  }
+
+  // False, with nothing changed, if the chunk does not fit.
+  bool take(uint32_t chunk) {
+    const Needs before = needs_;
+    for (uint32_t shape = chunks_[chunk].shapes.first; shape < chunks_[chunk].shapes.last;
+         ++shape) {
+      needs_.uses += conditions_.uses[shape].size();
+      for (const Conditions::Use& use : conditions_.uses[shape]) {
+        if (is_used_[use.condition]) continue;
+        is_used_[use.condition] = true;
+        used_.push_back(use.condition);
+        const uint32_t set = conditions_.distinct[use.condition].set;
+        if (set != kNoSet) needs_.members += blueprint_.forest.sets[set].size();
+      }
+    }
+    needs_.conditions = used_.size();
+    const bool fits =
+        needs_.conditions + 2 * needs_.members <= kMostMasks && needs_.members <= member_budget_;
+    if (!fits) return_to(before);
+    return fits;
+  }
+
+  void return_to(const Needs& needs) {
+    for (; used_.size() > needs.conditions; used_.pop_back()) is_used_[used_.back()] = false;
+    needs_ = needs;
+  }
+
+  size_t count_columns() {
+    std::sort(used_.begin(), used_.end());
+    size_t columns = 0;
+    uint32_t last = UINT32_MAX;
+    for (const uint32_t condition : used_) {
+      const uint32_t feature = conditions_.distinct[condition].feature;
+      if (feature != last) ++columns;
+      last = feature;
+    }
+    return columns;
+  }
+
+  // A new stage keeps the masks in cache, but reads and ranks every column again. That pays only
+  // where conditions are seldom reused and columns are few.
+  bool is_full() {
+    if (needs_.conditions < next_check_) return false;
+    next_check_ = needs_.conditions + kCachedMasks / 4;
+    return needs_.uses < 2 * needs_.conditions && needs_.conditions > 64 * count_columns();
+  }
+
+  Stage plan_stage(uint32_t first) {
+    Stage stage;
+    stage.chunks = {first, first};
+    next_check_ = kCachedMasks;
+    while (can_slice(stage.chunks.last) && take(stage.chunks.last)) {
+      ++stage.chunks.last;
+      if (is_full()) break;
+    }
+    const bool may_slice = stage.chunks.size() != 0;
+    if (!may_slice) {
+      stage.chunks.last = can_slice(first) ? first + 1 : static_cast<uint32_t>(chunks_.size());
+    }
+    const Range shapes = blueprint_.weights.shapes_of(stage.chunks);
+    for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
+      stage.cycles_a_lone_row += lone_row_cycles_[shape];
+    }
+    stage.cycles_a_block = stage.cycles_a_lone_row * kBlockRows;
+    if (may_slice) weigh(stage);
+    if (stage.fewest_rows <= kBlockRows) {
+      member_budget_ -= needs_.members;
+      store_stage(blueprint_, used_, mask_of_, stage, plan_);
+    }
+    return_to({});
+    return stage;
+  }
+
+  void weigh(Stage& stage) {
+    const auto conditions = static_cast<double>(needs_.conditions);
+    const auto columns = static_cast<double>(count_columns());
+    const Range shapes = blueprint_.weights.shapes_of(stage.chunks);
+    double fixed = costs::kMask * conditions + static_cast<double>(needs_.members) +
+                   costs::kSlicedColumn * columns;
+    for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
+      fixed += costs::slicing(blueprint_.shapes[shape]);
+    }
+    const double levels = 2 + std::log2(1 + conditions / std::max(columns, 1.0));
+    const double a_row = costs::kSlicedLevel * levels * columns +
+                         costs::kVectorSum * static_cast<double>(shapes.size());
+    for (size_t rows = kBlockRows; rows > 0; --rows) {
+      const double sliced =
+          slowness_.bits * fixed +
+          slowness_.values * a_row * static_cast<double>(round_up(rows, kWordRows));
+      const double other = stage.cycles_a_lone_row * static_cast<double>(rows);
+      if (sliced >= other && engine_ != Engine::kSliced) break;
+      if (rows == kBlockRows) stage.cycles_a_block = sliced;
+      stage.fewest_rows = rows;
+    }
+  }
+
+  const Blueprint& blueprint_;
+  Engine engine_;
+  costs::Slowness slowness_;
+  const Conditions& conditions_;
+  const std::vector<Chunk>& chunks_;
+  const std::vector<double>& lone_row_cycles_;
+  size_t member_budget_;
+  SlicedPlan plan_;
+  Needs needs_;
+  size_t next_check_ = 0;
+  std::vector<uint32_t> used_;
+  std::vector<bool> is_used_;
+  std::vector<uint16_t> mask_of_;
+};
+
+}  // namespace
+
+SlicedPlan plan_stages(const Blueprint& blueprint, Options options,
+                       const std::vector<double>& lone_row_cycles) {
+  return StagePlanner(blueprint, options, lone_row_cycles).run();
+}
+
+}  // namespace treeop

@@ -1,0 +1,87 @@
+// The sliced engine's tables. sliced.h explains the algorithm.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/blueprint.h"
+
+namespace treeop {
+
+// Masks are numbered in 16 bits, so a column's search tree has at most this many levels.
+constexpr unsigned kMostLevels = 16;
+// The first mask of every stage is empty, and pads the trees.
+constexpr uint16_t kEmptyMask = 0;
+// Ragged trees are read this many leaves at a time.
+constexpr size_t kLeafGroup = 8;
+
+// masks[to] = masks[from] | the column's NaNs
+struct NanCopy {
+  uint16_t from, to;
+};
+
+struct SetUnion {
+  Range members;  // Of `set_members`, which index the column's members.
+  bool with_nan;
+};
+
+// A column's masks are, in order: one for each threshold, of the numbers above it; one for each
+// of `nan_copies`; one for each set.
+struct SlicedColumn {
+  uint32_t feature;
+  uint32_t thresholds;
+  uint32_t levels;
+  // Level l of the search tree starts at entry 2^l from here, and is indexed by the turns taken
+  // so far, the first turn in the lowest bit.
+  uint32_t search_tree;
+  Range nan_copies;
+  Range nan_patches;  // Of `ranks`: threshold masks that are only ever used with the NaNs.
+  Range members;      // Of `ranks`: the rank that only that member has.
+  Range sets;
+};
+
+// In `steps`, the node whose right side starts at code i is entry i: its mask for a complete
+// tree, and its mask and its first code for a ragged one. An oblivious tree has a mask a level.
+struct SlicedShape {
+  enum Layout : uint8_t { kRagged, kComplete, kOblivious };
+  uint32_t first_step = 0;
+  uint16_t codes = 0;
+  uint8_t bits = 0;
+  Layout layout = kRagged;
+};
+
+// Consecutive chunks that share one set of masks.
+struct Stage {
+  Range chunks;
+  Range columns;
+  size_t fewest_rows = SIZE_MAX;  // With fewer rows in a block, another engine is faster.
+  double cycles_a_block = 0;      // Estimates, for sharing work among threads.
+  double cycles_a_lone_row = 0;
+};
+
+struct SlicedPlan {
+  std::vector<Stage> stages;  // They cover every chunk.
+  std::vector<SlicedColumn> columns;
+  AlignedVector<float> float_trees;    // For double input: rounded to nearest.
+  AlignedVector<double> double_trees;  // The same offsets serve both.
+  std::vector<NanCopy> nan_copies;
+  std::vector<uint16_t> ranks;
+  std::vector<SetUnion> sets;
+  std::vector<uint16_t> set_members;
+  std::vector<SlicedShape> shapes;
+  std::vector<uint16_t> steps;
+  size_t most_masks = 0;  // With the room that making the last of them takes.
+  size_t most_members = 0;
+
+  [[nodiscard]] size_t bytes() const {
+    return bytes_in(stages, columns, float_trees, double_trees, nan_copies, ranks, sets,
+                    set_members, shapes, steps);
+  }
+};
+
+// Fills the tables of a stage that uses the conditions in `used`, which is ascending.
+// `mask_of` is working space, with an entry for every condition.
+void store_stage(const Blueprint& blueprint, const std::vector<uint32_t>& used,
+                 std::vector<uint16_t>& mask_of, Stage& stage, SlicedPlan& plan);
+
+}  // namespace treeop

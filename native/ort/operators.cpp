@@ -1,0 +1,26 @@
+#include "ort/operators.h"
+
+#include "ort/inference.h"
+#include "ort/tree_kernel.h"
+
+namespace treeop {
+
+std::vector<Operator> all_operators() {
+  using E = Element;
+  std::vector<Signature> v5;
+  std::vector<Signature> regressor;
+  std::vector<Signature> classifier;
+  for (const E input : {E::kFloat, E::kDouble, E::kFloat16}) v5.push_back({{input}, {input}});
+  for (const E input : {E::kFloat, E::kDouble, E::kInt32, E::kInt64}) {
+    regressor.push_back({{input}, {E::kFloat}});
+    classifier.push_back({{input}, {E::kInt64, E::kFloat}});
+    classifier.push_back({{input}, {E::kString, E::kFloat}});
+  }
+  return {
+      {"ai.onnx.ml", "TreeEnsemble", {5}, v5, infer_v5, make_v5},
+      {"ai.onnx.ml", "TreeEnsembleRegressor", {1}, regressor, infer_regressor, make_regressor},
+      {"ai.onnx.ml", "TreeEnsembleClassifier", {1}, classifier, infer_classifier, make_classifier},
+  };
+}
+
+}  // namespace treeop

@@ -1,0 +1,23 @@
+// The table of the operators that the library registers.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ort/kernel.h"
+
+namespace treeop {
+
+struct Operator {
+  const char* domain;
+  const char* name;
+  std::vector<int> versions;  // The opsets in which it is new or changed.
+  std::vector<Signature> signatures;
+  // ONNX Runtime drops its errors, so the kernel repeats every check.
+  void (*infer_outputs)(const OrtShapeInferContext*);
+  std::unique_ptr<Kernel> (*make_kernel)(const Signature&, const KernelSetup&);
+};
+
+std::vector<Operator> all_operators();
+
+}  // namespace treeop
