@@ -22,7 +22,7 @@ _LIBRARY_NAME = {"win32": "ort_treeop.dll", "darwin": "libort_treeop.dylib"}.get
 @functools.cache
 def get_library_path() -> str:
     """Return the path of the custom-op library, for any host of ONNX Runtime."""
-    folders = [Path(__file__).parent]
+    folders = [Path(__file__).parents[1]]
     # In a checkout the source folder shadows the installed package, which holds the library.
     folders += [
         Path(str(installed.locate_file("ort_treeop")))
@@ -46,12 +46,13 @@ def register(
     if options is None:
         options = ort.SessionOptions()
     if extensions:
-        _register_extensions(options)
+        register_extensions(options)
     options.register_custom_ops_library(get_library_path())
     return options
 
 
-def _register_extensions(options: ort.SessionOptions) -> None:
+def register_extensions(options: ort.SessionOptions) -> None:
+    """Add the operators of onnxruntime-extensions."""
     # Unlike ours, that library cannot be registered twice.
     marker = "ort_treeop.registered_extensions"
     with contextlib.suppress(RuntimeError):

@@ -1,0 +1,45 @@
+"""Ask the native library what its kernels planned and what they ran."""
+
+import ctypes
+import functools
+import json
+from dataclasses import dataclass
+
+from ort_treeop.runtime.library import get_library_path
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """One tree node of a session, as our kernel sees it."""
+
+    node: str
+    operator: str
+    isa: str
+    trees: int
+    table_bytes: int
+    engines: dict[str, int]
+    """How many trees each engine takes in a large batch."""
+    calls: int
+    """How many times the kernel has run."""
+    engines_used: list[str]
+    """The engines that those calls really used."""
+
+
+def kernel_reports(tag: str) -> list[KernelReport]:
+    """Report the kernels of the session whose `ort_treeop.tag` is `tag`."""
+    reports = json.loads(_library().ort_treeop_describe_kernels(tag.encode()))
+    return [KernelReport(**report) for report in reports]
+
+
+def available_isas() -> list[str]:
+    """The instruction sets that this build and this CPU share, best first."""
+    return list(_library().ort_treeop_instruction_sets().decode().split())
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(get_library_path())
+    library.ort_treeop_describe_kernels.argtypes = [ctypes.c_char_p]
+    library.ort_treeop_describe_kernels.restype = ctypes.c_char_p
+    library.ort_treeop_instruction_sets.restype = ctypes.c_char_p
+    return library

@@ -1,0 +1,98 @@
+"""The one way in which the package loads a model on ONNX Runtime."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import onnx
+import onnxruntime as ort
+
+from ort_treeop.errors import TreeOpError
+from ort_treeop.runtime.library import register, register_extensions
+from ort_treeop.runtime.reports import KernelReport, kernel_reports
+
+Model = onnx.ModelProto | bytes | str | os.PathLike[str]
+
+_FATAL_ONLY = 4  # ONNX Runtime logs each error that it also raises.
+_EXTENSIONS_DOMAINS = ("ai.onnx.contrib", "com.microsoft.extensions")
+
+
+class SessionError(TreeOpError):
+    """ONNX Runtime would not load or run a model. `reason` is its own words, on one line."""
+
+    def __init__(self, action: str, reason: str) -> None:
+        super().__init__(action, reason)
+        self.action, self.reason = action, " ".join(reason.split())
+
+    def __str__(self) -> str:
+        return f"ONNX Runtime cannot {self.action} the model: {self.reason}"
+
+
+class Session:
+    """A model on the CPU. `session` is its `onnxruntime.InferenceSession`.
+
+    plugin: run the tree nodes on our kernel, and not on the builtin.
+    threads: how many one call may use. By default, one for each core.
+    extensions: load onnxruntime-extensions at once, and not only if the model turns out to need it.
+    options: used as they are. Without them, nothing is logged.
+    settings: the kernel's `ort_treeop.*` entries, such as `isa` and `engine`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        plugin: bool = True,
+        threads: int | None = None,
+        extensions: bool = False,
+        options: ort.SessionOptions | None = None,
+        **settings: str | None,
+    ) -> None:
+        may_add_extensions = options is None and not extensions
+        if options is None:
+            options = ort.SessionOptions()
+            options.log_severity_level = _FATAL_ONLY
+        if threads is not None:
+            options.intra_op_num_threads = threads
+        if extensions:
+            register_extensions(options)
+        if plugin:
+            register(options)
+        self._tag = uuid.uuid4().hex
+        for key, value in {"tag": self._tag, **settings}.items():
+            if value is not None:
+                options.add_session_config_entry(f"ort_treeop.{key}", value)
+
+        source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+        try:
+            self.session = _load(source, options, may_add_extensions)
+        except TreeOpError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+            self._fail("load", error)
+
+    def run(self, feeds: Mapping[str, Any], outputs: Sequence[str] | None = None) -> list[Any]:
+        """Return the named outputs, or else every output of the model."""
+        try:
+            return list(self.session.run(outputs, dict(feeds)))
+        except Exception as error:
+            self._fail("run", error)
+
+    def kernels(self) -> list[KernelReport]:
+        """Report each of our kernels in this session. Empty if the model has no tree node."""
+        return kernel_reports(self._tag)
+
+    def _fail(self, action: str, error: Exception) -> NoReturn:
+        raise SessionError(action, str(error)) from error
+
+
+def _load(source: Any, options: ort.SessionOptions, may_add_extensions: bool) -> Any:
+    try:
+        return ort.InferenceSession(source, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        # The error names the domain of the operator that is missing, wherever in the model it is.
+        if not (may_add_extensions and any(name in str(error) for name in _EXTENSIONS_DOMAINS)):
+            raise
+    register_extensions(options)
+    return _load(source, options, may_add_extensions=False)
