@@ -16,7 +16,7 @@ from ort_treeop.forest.shape import measure
 from ort_treeop.metadata import read_metadata
 from ort_treeop.tools.inspect import drawing
 from ort_treeop.tools.inspect.names import Names
-from ort_treeop.tools.inspect.operators import TreeOperator, read_operators
+from ort_treeop.tools.inspect.operators import PlannedOperator, read_operators
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +75,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
         protect_inputs(arguments.output, arguments.model)
 
 
-def _draw(named: Sequence[tuple[TreeOperator, Names]], arguments: argparse.Namespace) -> None:
+def _draw(named: Sequence[tuple[PlannedOperator, Names]], arguments: argparse.Namespace) -> None:
     """Trees are numbered on through the operators, in the summary's order."""
     first = 0
     for operator, names in named:
@@ -94,7 +94,7 @@ def _draw(named: Sequence[tuple[TreeOperator, Names]], arguments: argparse.Names
     raise TreeOpError(f"there is no tree {arguments.tree}: the model has {first:,}, counted from 0")
 
 
-def _summary(operator: TreeOperator, names: Names) -> Iterator[str]:
+def _summary(operator: PlannedOperator, names: Names) -> Iterator[str]:
     forest, kernel, shape = operator.forest, operator.kernel, measure(operator.forest)
     splits = shape.reachable & forest.is_split
     uses: Counter[str] = Counter()

@@ -1,87 +1,61 @@
-"""Read one TreeEnsembleRegressor or TreeEnsembleClassifier node."""
+"""Read a TreeEnsembleRegressor or TreeEnsembleClassifier node.
+
+Each chain of BRANCH_EQ tests that spells a set is merged into one split.
+"""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.forest.forest import LEAF, Aggregate, Forest, Mode, check_range
+from ort_treeop.forest.forest import LEAF, Forest, Mode, check_range
 from ort_treeop.forest.limits import MAX_FEATURES, MAX_TARGETS, check_count
+from ort_treeop.forest.operator import TRANSFORMS, TreeOperator
 from ort_treeop.graphs.attributes import Attributes
-from ort_treeop.graphs.builder import ML_DOMAIN
 
-CLASSIFIER = "TreeEnsembleClassifier"
-REGRESSOR = "TreeEnsembleRegressor"
-
-_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
-_AGGREGATES = ("SUM", "AVERAGE", "MIN", "MAX")
 _MODES = {f"BRANCH_{mode.name}".encode(): int(mode) for mode in Mode if mode != Mode.MEMBER}
 _MODES[b"LEAF"] = LEAF
 
 
-@dataclass
-class LegacyNode:
-    """What a legacy node computes: `transform(mirror(forest(X) / divisor + base))`."""
-
-    forest: Forest
-    """Its indices are in range, but it has not been searched for cycles."""
-    divisor: int
-    """The number of trees under AVERAGE, else 1."""
-    base: NDArray[np.float64]
-    """One value for each of the forest's targets, or none."""
-    transform: str
-    labels: NDArray[Any] | None = None
-    """A classifier's labels: int64, or `bytes` objects."""
-    mirror: Literal["negate", "complement"] | None = None
-    """How a single score `m` serves two classes: as `[-m, m]` or as `[1 - m, m]`."""
-
-
-def is_legacy_node(node: onnx.NodeProto) -> bool:
-    return node.domain == ML_DOMAIN and node.op_type in (CLASSIFIER, REGRESSOR)
-
-
-def read_legacy_node(node: onnx.NodeProto) -> LegacyNode:
-    """Read the node, with each chain of BRANCH_EQ tests that spells a set merged into one split."""
-    attributes = Attributes(node)
-    transform = attributes.choice("post_transform", _TRANSFORMS)
-    read = _read_classifier if node.op_type == CLASSIFIER else _read_regressor
-    legacy = read(attributes, transform, attributes.numbers("base_values"))
-    if len(legacy.base) not in (0, legacy.forest.n_targets):
-        raise TreeOpError(
-            f"base_values has {len(legacy.base)} entries for {legacy.forest.n_targets} scores"
-        )
-    return legacy
-
-
-def _read_regressor(attributes: Attributes, transform: str, base: NDArray[Any]) -> LegacyNode:
-    aggregate = attributes.choice("aggregate_function", _AGGREGATES)
+def read_regressor(attributes: Attributes) -> TreeOperator:
+    aggregate = attributes.choice("aggregate_function", ("SUM", "AVERAGE", "MIN", "MAX"))
     n_targets = attributes.integer("n_targets")
     if n_targets is None:
         n_targets = int(attributes.integers("target_ids").max(initial=0)) + 1
-    forest = _read_forest(attributes, "target", n_targets)
-    if aggregate == "AVERAGE":
-        return LegacyNode(forest, max(len(forest.roots), 1), base, transform)
-    forest.aggregate = Aggregate[aggregate]
-    return LegacyNode(forest, 1, base, transform)
+    return _operator(attributes, _read_forest(attributes, "target", n_targets), aggregate)
 
 
-def _read_classifier(attributes: Attributes, transform: str, base: NDArray[Any]) -> LegacyNode:
+def read_classifier(attributes: Attributes) -> TreeOperator:
     numbers = attributes.integers("classlabels_int64s")
     texts = np.array(attributes.strings("classlabels_strings"), object)
     if bool(len(numbers)) == bool(len(texts)):
         raise TreeOpError("exactly one of classlabels_int64s and classlabels_strings must be set")
     labels = numbers if len(numbers) else texts
     forest = _read_forest(attributes, "class", len(labels))
-    legacy = LegacyNode(forest, 1, base, transform, labels)
-    if len(labels) == 2 and len(base) <= 1 and not attributes.integers("class_ids").any():
-        is_margin = transform == "LOGISTIC" or (attributes.numbers("class_weights") < 0).any()
-        legacy.mirror = "negate" if is_margin else "complement"
+    has_one_score = (
+        len(labels) == 2
+        and len(attributes.numbers("base_values")) <= 1
+        and not attributes.integers("class_ids").any()
+    )
+    if has_one_score:
         forest.n_targets = 1
-    return legacy
+    operator = _operator(attributes, forest, "SUM")
+    operator.labels = labels
+    if has_one_score:
+        has_negative_weight = (attributes.numbers("class_weights") < 0).any()
+        is_margin = operator.transform == "LOGISTIC" or has_negative_weight
+        operator.mirror = "negate" if is_margin else "complement"
+    return operator
+
+
+def _operator(attributes: Attributes, forest: Forest, aggregate: str) -> TreeOperator:
+    operator = TreeOperator.of(forest, aggregate, attributes.choice("post_transform", TRANSFORMS))
+    operator.base = base = attributes.numbers("base_values")
+    if len(base) not in (0, forest.n_targets):
+        raise TreeOpError(f"base_values has {len(base)} entries for {forest.n_targets} scores")
+    return operator
 
 
 def _read_forest(attributes: Attributes, prefix: str, n_targets: int) -> Forest:

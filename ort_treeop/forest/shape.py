@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
 
 
@@ -16,6 +17,16 @@ class Shape:
     """The most splits between the node and a leaf."""
     leaves: np.ndarray
     """The leaves under the node. A shared one counts once for each path to it."""
+
+
+def check_no_cycle(forest: Forest) -> None:
+    is_split = forest.is_split
+    splits = np.flatnonzero(is_split)
+    if (np.minimum(forest.true_child, forest.false_child)[splits] > splits).all():
+        return
+    wanted = _reachable(forest, is_split) & is_split
+    if sum(map(len, _parents_first(forest, wanted))) < np.count_nonzero(wanted):
+        raise TreeOpError("the nodes form a cycle")
 
 
 def measure(forest: Forest) -> Shape:

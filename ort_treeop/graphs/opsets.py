@@ -28,13 +28,19 @@ def opset_versions(model: onnx.ModelProto) -> dict[str, int]:
     }
 
 
+def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model, or a copy in which each call of a local function is replaced by its body."""
+    if not model.functions:
+        return model
+    try:
+        return onnx.inliner.inline_local_functions(model, convert_version=True)
+    except _ONNX_ERRORS as error:
+        raise TreeOpError(f"cannot inline the model's functions: {error}") from error
+
+
 def with_usable_standard_opset(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model or a copy, with no local functions, and standard nodes of opset 11 or later."""
-    if model.functions:
-        try:
-            model = onnx.inliner.inline_local_functions(model, convert_version=True)
-        except _ONNX_ERRORS as error:
-            raise TreeOpError(f"cannot inline the model's functions: {error}") from error
+    model = without_functions(model)
     version = opset_versions(model).get("", OPSET)
     if version >= _OLDEST_OPSET or all(
         node.domain not in ("", "ai.onnx") for node in all_nodes(model)
@@ -74,7 +80,7 @@ def upgrade_label_encoder(node: onnx.NodeProto, input_type: onnx.TypeProto) -> N
         "values_int64s": positions,
     }
     if input_type.tensor_type.elem_type != onnx.TensorProto.STRING:
-        default = next((each.s for each in node.attribute if each.name == "default_string"), None)
+        default = old.string("default_string")
         new = {"default_string": default, "keys_int64s": positions, "values_strings": names}
     if not names:
         raise TreeOpError("classes_strings is empty")

@@ -1,91 +1,46 @@
-"""Walk a model's graphs, and find the types of their values."""
+"""Walk a model's graphs, their subgraphs and its functions."""
 
-import functools
-from collections import ChainMap
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 
 import onnx
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.graphs.builder import ML_DOMAIN, OPSET
-
-# Operators of `ai.onnx.ml` for which ONNX infers nothing. Imputer, the other one, keeps its type.
-_GIVE_FLOAT = ("FeatureVectorizer", "LinearRegressor", "Normalizer", "SVMRegressor", "Scaler")
-_FLOAT = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
-
-Types = ChainMap[str, onnx.TypeProto]
 
 
-def scopes(
-    graph: onnx.GraphProto, outer: Types | None = None
-) -> Iterator[tuple[onnx.GraphProto, Types]]:
-    """Each graph with the declared types that it can see. A subgraph comes before its owner."""
-    own = {
-        tensor.name: onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-        for tensor in graph.initializer
-    }
-    for value in (*graph.output, *graph.value_info, *graph.input):
-        if value.type.tensor_type.elem_type:
-            own[value.name] = value.type
-    types = ChainMap(own) if outer is None else outer.new_child(own)
-    for node in graph.node:
+def subgraphs(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.GraphProto]:
+    """The graphs that these nodes hold themselves, such as the branches of an If."""
+    for node in nodes:
         for attribute in node.attribute:
-            for subgraph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from scopes(subgraph, types)
-    yield graph, types
+            yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph and all within it. A subgraph comes before its owner, so `graph` is the last."""
+    for subgraph in subgraphs(graph.node):
+        yield from graphs(subgraph)
+    yield graph
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    return (node for graph, _ in scopes(model.graph) for node in graph.node)
+    """The nodes of `graphs(model.graph)`, and then those of the model's functions."""
+    for body in (model.graph, *model.functions):
+        for subgraph in subgraphs(body.node):
+            yield from (node for graph in graphs(subgraph) for node in graph.node)
+        yield from body.node
 
 
-class InputTypes:
-    """The types of nodes' inputs in a model that does not change, inferred only if need be."""
-
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self._model = model
-        self._declared = [types for _, types in scopes(model.graph)]
-
-    def of(self, node: onnx.NodeProto, scope: int) -> onnx.TypeProto:
-        """The type of the one input of `node`, which is in the graph at `scope` in `scopes`."""
-        if len(node.input) != 1:
-            raise TreeOpError(f"it has {len(node.input)} inputs, where 1 is needed")
-        name = node.input[0]
-        if name in self._declared[scope]:
-            return self._declared[scope][name]
-        if name in self._inferred[scope]:
-            return self._inferred[scope][name]
-        raise TreeOpError(
-            f"the type of its input {name!r} cannot be inferred: add it to the graph's value_info"
-        )
-
-    @functools.cached_property
-    def _inferred(self) -> list[Types]:
-        try:
-            inferred = onnx.shape_inference.infer_shapes(_inferable(self._model))
-        except (
-            onnx.shape_inference.InferenceError,
-            onnx.checker.ValidationError,
-            ValueError,
-        ) as error:
-            raise TreeOpError(f"the graph is not valid: {error}") from error
-        return [types for _, types in scopes(inferred.graph)]
+def graph_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that a caller must feed. Old files list their constants as inputs too."""
+    constants = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in constants]
 
 
-def _inferable(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy in which types flow past the operators that have no inference of their own."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    if all(entry.domain for entry in copy.opset_import):
-        copy.opset_import.add(domain="", version=OPSET)
-    for graph, types in scopes(copy.graph):
-        for node in graph.node:
-            if node.domain == ML_DOMAIN and node.op_type == "Imputer":
-                node.domain, node.op_type = "", "Identity"
-            elif node.domain == ML_DOMAIN and node.op_type in _GIVE_FLOAT:
-                graph.value_info.extend(
-                    onnx.ValueInfoProto(name=name, type=_FLOAT)
-                    for name in node.output
-                    if name not in types
-                )
-    return copy
+@contextlib.contextmanager
+def naming(node: onnx.NodeProto) -> Iterator[None]:
+    """Say which node a refusal is about."""
+    try:
+        yield
+    except TreeOpError as error:
+        name = f" {node.name!r}" if node.name else ""
+        raise TreeOpError(f"the {node.op_type} node{name}: {error}") from error

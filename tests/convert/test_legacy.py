@@ -20,7 +20,7 @@ from ort_treeop.conformance import builders, oracle
 from ort_treeop.conformance.builders import Leaf, Split, leaf, make_model, tensor_info
 from ort_treeop.conversion.rewrite.transforms import TRANSFORMS
 from ort_treeop.forest.forest import Mode
-from ort_treeop.forest.legacy import is_legacy_node, read_legacy_node
+from ort_treeop.forest.nodes import is_legacy_node, read_tree_node
 from ort_treeop.graphs.walking import all_nodes
 from tests.convert import data
 from tests.convert.support import run_plugin, run_stock
@@ -183,7 +183,7 @@ def test_chains_of_equality_tests_become_sets_and_so_need_no_unfolding():
             rest = Split(level % 2, "EQ", member, tree, rest)
         tree = rest
     ensemble = builders.regressor([tree])
-    assert (read_legacy_node(ensemble.node()).forest.mode == Mode.MEMBER).sum() == 30
+    assert (read_tree_node(ensemble.node()).forest.mode == Mode.MEMBER).sum() == 30
     assert_matches_oracle(ensemble, np.float32([[1, 5], [5, 2], [1.5, 100_500], [np.nan, 1]]))
 
 

@@ -1,6 +1,5 @@
 """Rewrite a model's TreeEnsembleRegressor and TreeEnsembleClassifier nodes as TreeEnsemble v5."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 
@@ -9,8 +8,8 @@ import onnx
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.rewrite.replacement import correct_declared_ranks, replacement
 from ort_treeop.errors import TreeOpError
-from ort_treeop.forest.legacy import is_legacy_node
 from ort_treeop.forest.limits import check_bytes
+from ort_treeop.forest.nodes import is_legacy_node, tree_nodes
 from ort_treeop.graphs.builder import ML_DOMAIN, element_type
 from ort_treeop.graphs.opsets import (
     declare_opsets,
@@ -18,7 +17,8 @@ from ort_treeop.graphs.opsets import (
     upgrade_label_encoder,
     with_usable_standard_opset,
 )
-from ort_treeop.graphs.walking import InputTypes, all_nodes, scopes
+from ort_treeop.graphs.types import ValueTypes
+from ort_treeop.graphs.walking import all_nodes, graphs, naming
 
 
 def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
@@ -29,13 +29,12 @@ def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
         raise TreeOpError(f"an ONNX model keeps its inputs, and none of them is {options.dtype}")
     model = with_usable_standard_opset(model)
     _require_text_names(model)
-    operators = {node.op_type for node in all_nodes(model) if node.domain == ML_DOMAIN}
-    if not any(map(is_legacy_node, all_nodes(model))) and "TreeEnsemble" not in operators:
+    if not tree_nodes(model):
         raise TreeOpError("this ONNX model has no tree node")
 
     rewritten = onnx.ModelProto()
     rewritten.CopyFrom(model)
-    _rewrite_nodes(rewritten, InputTypes(model))
+    _rewrite_nodes(rewritten, ValueTypes(model))
     declare_opsets(rewritten)
     graph = rewritten.graph
     check_bytes(sum(part.ByteSize() for part in (*graph.node, *graph.initializer)))
@@ -51,14 +50,14 @@ def _require_text_names(model: onnx.ModelProto) -> None:
             raise TreeOpError(f"the model is damaged: the name {name!r:.60} is not valid text")
 
 
-def _rewrite_nodes(model: onnx.ModelProto, types: InputTypes) -> None:
+def _rewrite_nodes(model: onnx.ModelProto, types: ValueTypes) -> None:
     has_old_encoders = opset_versions(model).get(ML_DOMAIN, 1) == 1
     prefixes = _unused_prefixes(model)
-    for scope, (graph, _) in enumerate(list(scopes(model.graph))):
+    for scope, graph in enumerate(list(graphs(model.graph))):
         for position, node in reversed(list(enumerate(graph.node))):
-            with _naming(node):
+            with naming(node):
                 if is_legacy_node(node):
-                    nodes = replacement(node, types.of(node, scope), next(prefixes))
+                    nodes = replacement(node, types.of_input(node, scope), next(prefixes))
                     correct_declared_ranks(graph, node)
                     del graph.node[position]
                     for offset, new in enumerate(nodes):
@@ -67,21 +66,14 @@ def _rewrite_nodes(model: onnx.ModelProto, types: InputTypes) -> None:
                     ML_DOMAIN,
                     "LabelEncoder",
                 ):
-                    upgrade_label_encoder(node, types.of(node, scope))
+                    upgrade_label_encoder(node, types.of_input(node, scope))
 
 
 def _unused_prefixes(model: onnx.ModelProto) -> Iterator[str]:
-    names = [name for _, types in scopes(model.graph) for name in types.maps[0]]
+    names = [
+        each.name for graph in graphs(model.graph) for each in (*graph.input, *graph.initializer)
+    ]
     names += [name for node in all_nodes(model) for name in (node.name, *node.output)]
     taken = {str(name).partition("/")[0] for name in names}
     stems = (f"trees_{number}" for number in itertools.count())
     return (f"{stem}/" for stem in stems if stem not in taken)
-
-
-@contextlib.contextmanager
-def _naming(node: onnx.NodeProto) -> Iterator[None]:
-    try:
-        yield
-    except TreeOpError as error:
-        name = f" {node.name!r}" if node.name else ""
-        raise TreeOpError(f"the {node.op_type} node{name}: {error}") from error

@@ -9,7 +9,8 @@ from onnx import TensorProto
 from ort_treeop.conversion.rewrite.transforms import TRANSFORMS
 from ort_treeop.conversion.writer.tree_node import add_tree_node
 from ort_treeop.errors import TreeOpError
-from ort_treeop.forest.legacy import LegacyNode, read_legacy_node
+from ort_treeop.forest.nodes import read_tree_node
+from ort_treeop.forest.operator import TreeOperator
 from ort_treeop.graphs.builder import Graph, element_type
 
 _INPUT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
@@ -19,7 +20,7 @@ def replacement(
     node: onnx.NodeProto, input_type: onnx.TypeProto, prefix: str
 ) -> Sequence[onnx.NodeProto]:
     """Nodes with the input and outputs of `node`. Their other names start with `prefix`."""
-    legacy = read_legacy_node(node)
+    legacy = read_tree_node(node)
     tensor = input_type.tensor_type
     if tensor.elem_type not in _INPUT_TYPES:
         raise TreeOpError("its input must be a tensor of float, double, int32 or int64")
@@ -71,7 +72,7 @@ def correct_declared_ranks(graph: onnx.GraphProto, node: onnx.NodeProto) -> None
                 dimensions.add()
 
 
-def _needs_double(legacy: LegacyNode) -> bool:
+def _needs_double(legacy: TreeOperator) -> bool:
     """The builtin sums in the input's type, and float32 sums would break tied votes."""
     values = np.concatenate([legacy.forest.weight_value, legacy.base])
     with np.errstate(over="ignore"):

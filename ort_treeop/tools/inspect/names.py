@@ -7,7 +7,7 @@ import numpy as np
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
-from ort_treeop.tools.inspect.operators import TreeOperator
+from ort_treeop.tools.inspect.operators import PlannedOperator
 
 _UNREADABLE = ("catboost_hash", "xgboost_bytes")
 
@@ -16,7 +16,7 @@ class Names:
     """`features`, if given, stands in for the names in the model's metadata."""
 
     def __init__(
-        self, operator: TreeOperator, metadata: Metadata | None, features: Sequence[str] | None
+        self, operator: PlannedOperator, metadata: Metadata | None, features: Sequence[str] | None
     ) -> None:
         self._operator = operator
         self._features = features or (metadata and metadata.feature_names) or ()
