@@ -1,8 +1,4 @@
-"""Exact conversion to ONNX TreeEnsemble v5.
-
-`sources` picks a reader, the reader produces a `TreeModel` around one `Forest`, and `writer` turns
-that into ONNX.
-"""
+"""`convert`: from any source to an exact ONNX model."""
 
 import numbers
 from collections.abc import Sequence
@@ -12,9 +8,11 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 
+from ort_treeop.conversion import rewrite
 from ort_treeop.conversion.model import Options
-from ort_treeop.conversion.sources import convert_source, open_source
+from ort_treeop.conversion.sources import convert_source, naming, open_source
 from ort_treeop.errors import TreeOpError
+from ort_treeop.predictor.example import ExampleRows
 
 __all__ = ["convert", "load_model"]
 
@@ -27,6 +25,7 @@ def convert(
     raw_scores: bool = False,
     feature_order: Sequence[str] | None = None,
     missing: float | None = None,
+    example: Any = None,
     allow_pickle: bool = False,
 ) -> onnx.ModelProto:
     """Convert a fitted model, or the path of a model file, so that it predicts as its trainer does.
@@ -41,16 +40,22 @@ def convert(
     """
     if rounds is not None and (not isinstance(rounds, numbers.Integral) or rounds < 1):
         raise TreeOpError(f"rounds must be a whole number from 1, not {rounds!r}")
-    options = Options(_graph_type(dtype), rounds, raw_scores, feature_order, missing)
-    return convert_source(open_source(source, allow_pickle), options)
+    rows = None if example is None else ExampleRows(example)
+    options = Options(_graph_type(dtype), rounds, raw_scores, feature_order, missing, rows)
+    opened = open_source(source, allow_pickle)
+    if opened.reader is None:
+        with naming(opened.path):
+            options.refuse("feature_order", "missing", "example", source="an ONNX model")
+            return rewrite.read(opened.content, options)
+    return convert_source(opened, options).proto
 
 
 def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
     """Return an ONNX model or file as it is, and convert any other source with the defaults."""
     opened = open_source(source, allow_pickle)
-    if isinstance(opened.content, onnx.ModelProto):
+    if opened.reader is None:
         return opened.content
-    return convert_source(opened, Options())
+    return convert_source(opened, Options()).proto
 
 
 def _graph_type(dtype: Any) -> np.dtype | None:

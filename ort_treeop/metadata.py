@@ -1,4 +1,4 @@
-"""What a converted model says about itself, in the ONNX file's `metadata_props`.
+"""What a converted model says about itself.
 
 Each field of `Metadata` is one key, `ort_treeop.<field>`, whose value is JSON. A reader ignores
 keys that it does not know and gives absent ones their default, so a later release may add keys;
@@ -18,7 +18,17 @@ import onnx
 from ort_treeop.errors import TreeOpError
 
 PREFIX = "ort_treeop."
-VERSION = 1
+VERSION = 2
+# Some releases of ONNX Runtime upload a model's `metadata_props`. Only these keys, which hold
+# nothing of the user's data, go there. All others go in the graph's `metadata_props`.
+_MODEL_KEYS = frozenset(
+    PREFIX + name
+    for name in (
+        *("version", "trainer", "task", "n_features", "precision", "sparse_absent", "raw_scores"),
+        *("class_dtype", "predict_returns", "predict_ndim", "proba_layout"),
+        *("tree_columns", "unused_columns"),
+    )
+)
 
 Scalar = str | int | float | bool
 Precision = Literal["float32", "float64"]
@@ -49,7 +59,7 @@ class Metadata:
     """All that is needed to feed a converted graph, and to answer as its trainer does."""
 
     trainer: str
-    """`sklearn`, `xgboost`, `lightgbm`, `catboost` or `generic`."""
+    """Where the model came from, for people to read. Nothing acts on it."""
     task: Literal["regression", "classification", "outlier_detection"]
     """The graph's outputs: `prediction`; `label` and `probabilities`; `label` and `scores`."""
     n_features: int
@@ -76,6 +86,14 @@ class Metadata:
     """If the tree node reads other columns than `X`'s: the column of `X` behind each, or None."""
     unused_columns: tuple[int, ...] = ()
     """Columns that a Pipeline drops unread. A table may lack them, and `X` holds any number."""
+    answer_dtype: Precision = "float64"
+    """The type of the trainer's values and probabilities."""
+    other_arrays: Literal["exact", "float32"] = "exact"
+    """How the trainer reads an array that is neither float32 nor float64."""
+    category_types_give: Literal["values", "codes"] = "values"
+    """What the trainer takes from a column of a category type that has no table here."""
+    libsvm_first_index: int | None = None
+    """The libsvm index of the first column, if the trainer reads such files itself."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -125,25 +143,37 @@ def xgboost_names(table: CategoryTable, categories: Sequence[str]) -> tuple[str,
 
 def write_metadata(model: onnx.ModelProto, metadata: Metadata) -> None:
     """Store `metadata` in `model`, in place of any of our keys that it has."""
-    entries = {p.key: p.value for p in model.metadata_props if not p.key.startswith(PREFIX)}
+    for props in (model.metadata_props, model.graph.metadata_props):
+        for entry in [entry for entry in props if entry.key.startswith(PREFIX)]:
+            props.remove(entry)
     for name, value in {"version": VERSION, **vars(metadata)}.items():
-        entries[PREFIX + name] = json.dumps(value, default=vars)
-    onnx.helper.set_model_props(model, entries)
+        owner = model if PREFIX + name in _MODEL_KEYS else model.graph
+        owner.metadata_props.add(key=PREFIX + name, value=json.dumps(value, default=vars))
+
+
+def stored_version(model: onnx.ModelProto) -> str | None:
+    return next((e.value for e in model.metadata_props if e.key == f"{PREFIX}version"), None)
 
 
 def read_metadata(model: onnx.ModelProto) -> Metadata | None:
-    """Return the model's metadata, or None for a model that we did not convert."""
+    """Return the metadata of a file of any version, or None for a model that we did not convert."""
+    version = stored_version(model)
+    if version is None:
+        return None
+    if version not in ("1", "2"):
+        raise TreeOpError(
+            f"{PREFIX}version is {version}, and this release reads up to {VERSION}: "
+            "upgrade ort-treeop"
+        )
     entries = {
         entry.key.removeprefix(PREFIX): entry.value
-        for entry in model.metadata_props
+        for entry in (*model.metadata_props, *model.graph.metadata_props)
         if entry.key.startswith(PREFIX)
     }
-    if "version" not in entries:
-        return None
-    if entries["version"] != str(VERSION):
+    if version != "1" and "categories" not in entries:
         raise TreeOpError(
-            f"{PREFIX}version is {entries['version']}, and this release reads {VERSION}: "
-            "upgrade ort-treeop"
+            f"the graph has lost its {PREFIX}* metadata, as it does in tools that rebuild graphs: "
+            "use the file that convert wrote"
         )
     try:
         fields = {
@@ -152,9 +182,22 @@ def read_metadata(model: onnx.ModelProto) -> Metadata | None:
         fields["categories"] = tuple(
             CategoryTable(**_known(CategoryTable, table)) for table in fields.get("categories", ())
         )
+        if version == "1":
+            fields |= _implied_in_version_1(fields.get("trainer"), model.graph.name)
         return Metadata(**fields)
     except (ValueError, TypeError, RecursionError) as error:
         raise TreeOpError(f"the model's {PREFIX}* metadata is damaged: {error}") from error
+
+
+def _implied_in_version_1(trainer: Any, last_trainer: str) -> dict[str, Any]:
+    """Version 1 told these by the trainer, and named a Pipeline's graph after its last step's."""
+    is_booster = trainer in ("xgboost", "lightgbm")
+    return {
+        "answer_dtype": "float32" if "xgboost" in (trainer, last_trainer) else "float64",
+        "other_arrays": "float32" if trainer == "lightgbm" else "exact",
+        "category_types_give": "codes" if is_booster else "values",
+        "libsvm_first_index": 0 if is_booster else None,
+    }
 
 
 def _known(record_type: Any, entries: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The examples in the README and the docs run as they are printed."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -10,8 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from ort_treeop.metadata import CategoryTable, Metadata
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need more than a Python, and have tests of their own.
+RUN_ELSEWHERE = ("dask.md",)
 
 
 def blocks(page, language):
@@ -37,12 +42,18 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/usage.md", "docs/converting.md", "docs/predicting.md"]
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.name not in RUN_ELSEWHERE],
+    ids=lambda page: page.name,
 )
 def test_python_examples_run(page, run):
-    examples = blocks(page, "python")
-    assert examples
-    run("-c", "\n".join(examples))
+    run("-c", "\n".join(blocks(page, "python")))
+
+
+def test_every_stored_field_is_documented():
+    page = (ROOT / "docs/format.md").read_text("utf-8")
+    for field in (*dataclasses.fields(Metadata), *dataclasses.fields(CategoryTable)):
+        assert f"| `{field.name}` |" in page
 
 
 def test_the_readmes_commands_run(run, tmp_path):

@@ -1,19 +1,62 @@
-"""What a reader is asked for, and what it hands to the writer."""
+"""What a reader is asked for, and the model that it gives. Models nest, and are written once."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ort_treeop.conversion.writer.links import identity
 from ort_treeop.errors import TreeOpError
-from ort_treeop.forest.forest import Forest
 from ort_treeop.graphs.builder import Graph
 from ort_treeop.metadata import Metadata
 
-Step = Callable[[Graph, str], str]
-"""Adds nodes that take one value to another, both of the graph's type."""
+Answers = Mapping[str, Callable[[Any], Any]]
+"""For Predictor's methods by name, a live trainer's own answer on an array or a table of rows."""
+
+
+class Output(NamedTuple):
+    value: str
+    shape: Sequence[int]
+    """Without the batch axis."""
+    dtype: np.dtype
+
+
+class Emitted(NamedTuple):
+    outputs: dict[str, Output]
+    """By the names that `Metadata.task` gives."""
+    tree_columns: tuple[int | None, ...] = ()
+    """As in `Metadata`, for the rows that the model was given."""
+
+
+class Model(Protocol):
+    @property
+    def metadata(self) -> Metadata: ...
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the rows, unless the caller chooses one."""
+
+    @property
+    def answers(self) -> Answers:
+        """What the conversion is checked against. Empty for a file."""
+
+    def emit(self, graph: Graph, rows: str) -> Emitted:
+        """Append the model's nodes. `rows` is a matrix of the graph's type."""
+
+
+class ColumnType(NamedTuple):
+    dtype: np.dtype
+    """As NumPy would hold the values: `object` for text."""
+    categories: tuple[Any, ...] | None = None
+    """The categories in their declared order, if the column has a category type."""
+
+
+class Example(Protocol):
+    """The user's own rows."""
+
+    def column_types(self, count: int, names: Sequence[str] | None) -> list[ColumnType | None]:
+        """The type of each of a model's columns, or None where the rows lack it."""
 
 
 class UnknownFormatError(TreeOpError):
@@ -29,6 +72,14 @@ class Options:
     raw_scores: bool = False
     feature_order: Sequence[str] | None = None
     missing: float | None = None
+    example: Example | None = None
+    read_object: Callable[[Any, "Options"], Model] | None = None
+    """Set by the registry, for the readers of models that hold others."""
+
+    def read_inner(self, model: Any, **changes: Any) -> Model:
+        """Read a model that another holds, with these options but for `changes`."""
+        assert self.read_object is not None
+        return self.read_object(model, dataclasses.replace(self, **changes))
 
     def kept_rounds(self, available: int, default: int | None = None) -> int:
         """How many boosting rounds to convert. `default` is early stopping's choice."""
@@ -43,44 +94,3 @@ class Options:
         for name in names:
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 raise TreeOpError(f"the option {name} does not apply to {source}")
-
-
-@dataclass
-class TreeModel:
-    """A forest and the arithmetic around it.
-
-        margins = after(forest(before(X))) * scale + base       [N, n_scores]
-        result  = link(margins * slope)
-
-    With raw scores the graph ends at the margins. Otherwise `metadata.task` picks the outputs:
-
-    - regression: `prediction` is the result.
-    - classification, with K outputs in `metadata.classes` and C classes in the largest:
-      `n_scores` is `K * C`, and the link sees `[N, C]`, or `[N, K, C]` if K > 1. With two classes
-      it may be K instead: the result is then the second class's probability. The label is the
-      class with the largest margin or probability; the first wins a tie.
-    - anything else: `outputs` declares them, with `Graph.output`.
-    """
-
-    forest: Forest
-    metadata: Metadata
-    before: Step = identity
-    """From `X` to the `[N, forest.n_features]` matrix that the trees read."""
-    after: Step = identity
-    n_scores: int | None = None
-    """The width of what `after` gives, if that is not `forest.n_targets`."""
-    scale: ArrayLike = 1.0
-    base: ArrayLike = 0.0
-    slope: float = 1.0
-    link: Step = identity
-    second_wins_tie: bool = False
-    """With one margin for two classes, a margin of 0 gives the second class."""
-    cutoff: float = 0.0
-    """With one margin and a sigmoid, the margin above which the second class wins."""
-    outputs: Callable[[Graph, str], None] | None = None
-    """Takes the result and declares the graph's outputs, in place of the usual ones."""
-
-    @property
-    def width(self) -> int:
-        """The number of margins."""
-        return self.n_scores or self.forest.n_targets

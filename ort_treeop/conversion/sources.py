@@ -1,8 +1,4 @@
-"""Tell what a source is, by its type or its content, and hand it to its reader.
-
-A reader is a module of this package with `read(content, options)`, which returns a `TreeModel`
-or a finished `onnx.ModelProto`. It is imported only when it is needed.
-"""
+"""Tell what a source is, by its type or its content, and convert it."""
 
 import contextlib
 import importlib
@@ -16,101 +12,74 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import onnx
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 
-from ort_treeop.conversion.model import Options, UnknownFormatError
-from ort_treeop.conversion.readers.xgboost import old_binary
+from ort_treeop.conversion.model import Answers, Options, UnknownFormatError
+from ort_treeop.conversion.registry import (
+    LAST_RESORT,
+    READERS,
+    SUPPORTED,
+    Reader,
+    read_model,
+    reader_of,
+)
 from ort_treeop.conversion.writer.file import write_model
 from ort_treeop.errors import MissingExtraError, TreeOpError
 
-_SUPPORTED = "scikit-learn, XGBoost, LightGBM, CatBoost, TensorFlow's generic tree format or ONNX"
-_READER_NAMES = {
-    "xgboost": "an XGBoost model",
-    "lightgbm": "a LightGBM model",
-    "catboost": "a CatBoost model",
-    "sklearn": "a scikit-learn model",
-    "generic": "a generic tree model",
-    "legacy": "an ONNX model",
-}
 # A pickle of protocol 2 to 5, and joblib's zlib, gzip, bzip2, xz, lzma and lz4 forms.
 _PICKLE_START = re.compile(
     rb"\x80[\x02-\x05]|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00\x00|\x04\x22\x4d\x18"
 )
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
-_UBJSON_START = re.compile(rb"\{[iUIlL#$]")
 
 
 class Source(NamedTuple):
-    reader: str
+    reader: Reader | None
+    """None for an ONNX model."""
     content: Any
-    """A fitted model, a parsed document, or a file's text or bytes."""
+    """A fitted model, a parsed document, a file's text or bytes, or a folder's path."""
     path: Path | None = None
 
 
+class Converted(NamedTuple):
+    proto: onnx.ModelProto
+    answers: Answers
+
+
 def open_source(source: Any, allow_pickle: bool) -> Source:
-    """Identify a model object, or read and identify a file."""
+    """Identify a model object, or read and identify a file or folder."""
     if not isinstance(source, str | os.PathLike):
-        return Source(reader_of(source), source)
+        return _of_object(source)
     if isinstance(source, str) and (source.count("\n") > 1 or len(source) > 4096):
         raise TreeOpError("the string is not a path: save the model's text to a file first")
     path = Path(source)
+    for reader in READERS:
+        if reader.folder_holds and any(path.glob(reader.folder_holds)):
+            return Source(reader, path, path)
     try:
         data = path.read_bytes()
     except OSError as error:
         raise TreeOpError(f"cannot read {path}: {error.strerror}") from error
-    with _naming(path):
-        return Source(*_identify(data, path, allow_pickle), path)
+    with naming(path):
+        return _of_file(data, path, allow_pickle)._replace(path=path)
 
 
-def convert_source(source: Source, options: Options) -> onnx.ModelProto:
-    with _naming(source.path):
-        model = read_source(source, options)
-        return model if isinstance(model, onnx.ModelProto) else write_model(model, options)
-
-
-def read_source(source: Source, options: Options) -> Any:
-    """Run the source's reader."""
-    if source.reader != "generic":
-        options.refuse("feature_order", source=_READER_NAMES[source.reader])
-    if source.reader not in ("xgboost", "sklearn"):
-        options.refuse("missing", source=_READER_NAMES[source.reader])
-    reader = importlib.import_module(
-        {
-            "legacy": "ort_treeop.conversion.rewrite",
-            "generic": "ort_treeop.conversion.readers.tensorflow",
-        }.get(source.reader, f"ort_treeop.conversion.readers.{source.reader}")
-    )
-    try:
-        return reader.read(source.content, options)
-    except UnknownFormatError as error:
-        raise TreeOpError(
-            f"this is not a model file from {_SUPPORTED}, or it is cut off or damaged"
-        ) from error
-
-
-def reader_of(model: Any) -> str:
-    """The name of the reader for a model object."""
-    if isinstance(model, onnx.ModelProto):
-        return "legacy"
-    if isinstance(model, Message):
-        return "generic"
-    if isinstance(model, dict):
-        return _reader_of_document(model)
-    if isinstance(model, type):
-        raise TreeOpError(f"{model.__name__} is a class: pass a fitted instance of it")
-    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    # The boosters' wrappers derive from scikit-learn's classes, so they come first.
-    for package in ("xgboost", "lightgbm", "catboost", "sklearn"):
-        if package in packages:
-            return package
-    raise TreeOpError(
-        f"cannot convert a {type(model).__name__}: pass a fitted model, or the path of a model "
-        f"file, from {_SUPPORTED}"
-    )
+def convert_source(source: Source, options: Options) -> Converted:
+    """Read and write a source that is not an ONNX model. Nothing is checked against the trainer."""
+    assert source.reader is not None
+    with naming(source.path):
+        try:
+            model = read_model(source.reader, source.content, options)
+        except UnknownFormatError as error:
+            raise TreeOpError(
+                f"this is not a model file from {SUPPORTED}, or it is cut off or damaged"
+            ) from error
+        return Converted(write_model(model, options.dtype), model.answers)
 
 
 @contextlib.contextmanager
-def _naming(path: Path | None) -> Iterator[None]:
+def naming(path: Path | None) -> Iterator[None]:
+    """Put the file's name in front of a refusal."""
     try:
         yield
     except TreeOpError as error:
@@ -119,33 +88,31 @@ def _naming(path: Path | None) -> Iterator[None]:
         raise
 
 
-def _identify(data: bytes, path: Path, allow_pickle: bool) -> tuple[str, Any]:
+def _of_object(model: Any) -> Source:
+    return Source(None if isinstance(model, onnx.ModelProto) else reader_of(model), model)
+
+
+def _of_file(data: bytes, path: Path, allow_pickle: bool) -> Source:
     if not data:
         raise TreeOpError("the file is empty")
-    if data.startswith(b"CBM1"):
-        return "catboost", data
-    if _UBJSON_START.match(data) or old_binary.recognises(data):
-        return "xgboost", data
+    for reader in READERS:
+        if reader.magic and re.match(reader.magic, data[:4096]):
+            return Source(reader, data)
     if _PICKLE_START.match(data):
         return _unpickle(data, allow_pickle)
 
     encoding = json.detect_encoding(data)
     start = data[:4096].decode(encoding, "replace").lstrip()
-    if re.match(r"tree\s*[\r\n]", start):
-        return "lightgbm", _decode(data, encoding)
+    for reader in READERS:
+        if reader.first_words and re.match(reader.first_words, start):
+            return Source(reader, _decode(data, encoding))
     # A binary protobuf message can start with a line feed and a brace too.
     if start.startswith("{") and not re.search(r"[\x00-\x08\x0e-\x1f]", start):
-        document = _parse_json(_decode(data, encoding))
-        return _reader_of_document(document), document
-    if re.match(r'booster\[0\]|0:(\[|leaf=)|\[\s*\{\s*"nodeid"', start):
-        raise TreeOpError(
-            "this is an XGBoost dump, which leaves out the base score and the objective: "
-            "save the model with save_model instead"
-        )
+        return _of_object(_parse_json(_decode(data, encoding)))
     if path.suffix.lower() in _PICKLE_SUFFIXES:
         return _unpickle(data, allow_pickle)
     model = _parse_onnx(data, path)
-    return ("generic", data) if model is None else ("legacy", model)
+    return Source(LAST_RESORT, data) if model is None else Source(None, model)
 
 
 def _decode(data: bytes, encoding: str) -> str:
@@ -162,14 +129,6 @@ def _parse_json(text: str) -> Any:
         raise TreeOpError(f"the JSON is cut off or damaged: {error}") from error
 
 
-def _reader_of_document(document: dict[str, Any]) -> str:
-    if "learner" in document or "Model" in document:
-        return "xgboost"
-    if "tree_info" in document:
-        return "lightgbm"
-    return "catboost" if "features_info" in document else "generic"
-
-
 def _parse_onnx(data: bytes, path: Path) -> onnx.ModelProto | None:
     try:
         model = onnx.ModelProto.FromString(data)
@@ -184,7 +143,7 @@ def _parse_onnx(data: bytes, path: Path) -> onnx.ModelProto | None:
     return model
 
 
-def _unpickle(data: bytes, allow_pickle: bool) -> tuple[str, Any]:
+def _unpickle(data: bytes, allow_pickle: bool) -> Source:
     if not allow_pickle:
         raise TreeOpError(
             "this looks like a pickle or joblib file, and loading one runs code from it: if you "
@@ -200,4 +159,4 @@ def _unpickle(data: bytes, allow_pickle: bool) -> tuple[str, Any]:
         raise MissingExtraError(f"the pickle needs {error.name}, which is not installed") from error
     except Exception as error:  # A pickle can raise anything.
         raise TreeOpError(f"cannot load the pickle, which may be cut off: {error!r}") from error
-    return reader_of(model), model
+    return _of_object(model)

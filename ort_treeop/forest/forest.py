@@ -1,5 +1,6 @@
 """The one forest type that every reader produces: flat arrays, with no object per node."""
 
+import dataclasses
 import enum
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -63,6 +64,9 @@ class Tree:
     missing_true: ArrayLike = False
     sets: Mapping[int, ArrayLike] = field(default_factory=dict)
     """The members of each MEMBER node."""
+    cover: ArrayLike | None = None
+    node_id: ArrayLike | None = None
+    """By default, a node's position in these arrays."""
 
 
 @dataclass
@@ -98,6 +102,12 @@ class Forest:
     member_node: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
     member_value: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
 
+    # An entry per node, where the source has them.
+    cover: NDArray[np.float64] | None = None
+    """How much of the training data reached the node, as the trainer's SHAP values weigh it."""
+    node_id: NDArray[np.int32] | None = None
+    """The number that the trainer reports for a row that ends in this node."""
+
     precision: Precision = "float64"
     """With float32, the trainer rounds its input to float32 before any test."""
     rounding: Rounding = Rounding.EXACT
@@ -116,11 +126,30 @@ class Forest:
             name: np.concatenate([np.empty(0, kind), *parts.pop(name)])
             for name, kind in _ARRAY_TYPES.items()
         }
+        if len(arrays["cover"]) < first_node:
+            arrays["cover"] = None
         return cls(**arrays, **settings)
 
     @property
     def is_split(self) -> NDArray[np.bool_]:
         return self.true_child != LEAF
+
+    def take_nodes(self, nodes: NDArray[Any], **changes: Any) -> "Forest":
+        """The forest of these nodes alone. `changes` must renumber whatever names a node."""
+        taken = {name: old[nodes] for name, old in self._per_node() if name not in changes}
+        return dataclasses.replace(self, **taken, **changes)
+
+    def append_nodes(self, count: int, **given: ArrayLike) -> "Forest":
+        """The forest with more nodes, which are empty leaves but for what is `given`."""
+        arrays: dict[str, Any] = {}
+        for name, old in self._per_node():
+            new = np.broadcast_to(given.get(name, _EMPTY_LEAF[name]), count)
+            arrays[name] = np.append(old, new.astype(old.dtype))
+        return dataclasses.replace(self, **arrays)
+
+    def _per_node(self) -> list[tuple[str, Any]]:
+        arrays = ((name, getattr(self, name)) for name in _EMPTY_LEAF)
+        return [(name, array) for name, array in arrays if array is not None]
 
     def validate(self) -> None:
         """Refuse an index that is out of range."""
@@ -136,6 +165,16 @@ class Forest:
         check_range("a set's node", self.member_node, n_nodes)
 
 
+_EMPTY_LEAF: dict[str, Any] = {
+    "true_child": LEAF,
+    "false_child": LEAF,
+    "feature": 0,
+    "threshold": 0,
+    "mode": Mode.LEQ,
+    "missing_true": False,
+    "cover": 0,
+    "node_id": -1,
+}
 _ARRAY_TYPES: dict[str, Any] = {
     "roots": np.int32,
     "true_child": np.int32,
@@ -144,6 +183,8 @@ _ARRAY_TYPES: dict[str, Any] = {
     "threshold": np.float64,
     "mode": np.uint8,
     "missing_true": np.bool_,
+    "cover": np.float64,
+    "node_id": np.int32,
     "weight_node": np.int32,
     "weight_target": np.int32,
     "weight_value": np.float64,
@@ -186,6 +227,10 @@ def _tree_arrays(tree: Tree, number: int, first_node: int) -> dict[str, ArrayLik
         "threshold": threshold,
         "mode": np.broadcast_to(tree.mode, n_nodes),
         "missing_true": np.broadcast_to(tree.missing_true, n_nodes),
+        "cover": () if tree.cover is None else np.broadcast_to(tree.cover, n_nodes),
+        "node_id": np.arange(n_nodes)
+        if tree.node_id is None
+        else np.broadcast_to(tree.node_id, n_nodes),
         "weight_node": leaves[rows] + first_node,
         "weight_target": target[columns] if target.ndim else target + columns,
         "weight_value": leaf_values[rows, columns],

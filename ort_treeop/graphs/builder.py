@@ -32,6 +32,16 @@ class Graph:
         self.proto = onnx.GraphProto() if proto is None else proto
         self._prefix = prefix
 
+    def of_type(self, dtype: DTypeLike) -> "Graph":
+        """The same graph, computing in another type."""
+        return Graph(dtype, self.proto, self._prefix)
+
+    def input(self, name: str, shape: Sequence[int]) -> str:
+        """Declare an input of the graph's type and of shape `[N, *shape]`."""
+        kind = element_type(self.dtype)
+        self.proto.input.append(onnx.helper.make_tensor_value_info(name, kind, ["N", *shape]))
+        return name
+
     def add(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
         """Add a node and return its output. An input that is not a name is a `dtype` constant."""
         return str(self.node(operator, inputs, **attributes).output[0])

@@ -28,10 +28,9 @@ class Outputs(NamedTuple):
 
 
 def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
-    """For a graph of ours. XGBoost answers in float32, and the other trainers in float64."""
+    """For a graph of ours."""
     names = [value.name for value in graph.output]
-    # A Pipeline's graph is named after the trainer of its last step.
-    real = np.dtype(np.float32 if "xgboost" in (metadata.trainer, graph.name) else np.float64)
+    real = np.dtype(metadata.answer_dtype)
     shaped = _as_vector if metadata.predict_ndim == 1 else _as_matrix
     if metadata.task == "regression":
         return _regressor(names[0], lambda values: shaped(values).astype(real, copy=False))

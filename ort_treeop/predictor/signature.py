@@ -16,11 +16,13 @@ _PIPELINE_STEP = "steps/"  # How the names of a converted Pipeline's own nodes s
 
 
 def read_features(model: onnx.ModelProto, metadata: Metadata | None) -> Features:
-    trainer = metadata.trainer if metadata else None
+    gives_values = (
+        metadata.category_types_give == "values" if metadata else model.producer_name == "skl2onnx"
+    )
     return Features(
         graph_inputs(model.graph),
         metadata,
-        reader="sklearn" if model.producer_name == "skl2onnx" else trainer,
+        takes_category_values=gives_values,
         absent=_absent_value(model, metadata),
     )
 

@@ -16,7 +16,7 @@ from ort_treeop.predictor.inputs.columns import CellError, Column, placing
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.tables.batches import Batch, ReadOptions, Selection, select_columns
 from ort_treeop.tables.cells import CellReader
-from ort_treeop.tables.header import HEAD_LINES, Layout, find_layout
+from ort_treeop.tables.header import HEAD_LINES, TextLayout, find_layout
 from ort_treeop.tables.text import BLOCK_CHARACTERS, BYTE_ORDER_MARK, TextFile, open_text
 
 LONGEST_CELL = 2**24
@@ -72,7 +72,7 @@ class _Splitter:
     pyarrow is several times faster, but counts no lines, and lets a stray quote swallow rows.
     """
 
-    def __init__(self, layout: Layout, chosen: Selection, options: ReadOptions) -> None:
+    def __init__(self, layout: TextLayout, chosen: Selection, options: ReadOptions) -> None:
         self._layout = layout
         self._wanted = chosen.wanted
         # A row whose id or target is empty too is a spreadsheet's blank row.

@@ -19,7 +19,7 @@ HEAD_LINES = 100
 DELIMITERS = "\t;|, "
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     delimiter: str
     names: list[str]
     has_header: bool
@@ -39,7 +39,7 @@ class _Record(NamedTuple):
     """How many of its cells are numbers, or marks for missing ones."""
 
 
-def find_layout(head: Sequence[str], features: Features, options: ReadOptions) -> Layout:
+def find_layout(head: Sequence[str], features: Features, options: ReadOptions) -> TextLayout:
     """`head` is the file's first lines."""
     reader = CellReader(options)
     readings = {d: _records(head, d, reader) for d in options.delimiter or DELIMITERS}
@@ -61,7 +61,9 @@ def find_layout(head: Sequence[str], features: Features, options: ReadOptions) -
     elif len(names) > least and not first.cells[-1]:
         names.pop()
     padded = delimiter == " " or f"{delimiter} " in head[first.start]
-    return Layout(delimiter, names, has_header, first.end if has_header else first.start, padded)
+    return TextLayout(
+        delimiter, names, has_header, first.end if has_header else first.start, padded
+    )
 
 
 def _records(head: Sequence[str], delimiter: str, reader: CellReader) -> list[_Record]:

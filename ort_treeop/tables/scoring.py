@@ -112,7 +112,7 @@ def _first_index(predictor: Predictor, data: Path, options: ReadOptions) -> int:
     if shown is not None:
         return shown
     metadata = predictor.metadata
-    reads_libsvm = metadata is not None and metadata.trainer in ("xgboost", "lightgbm")
+    reads_libsvm = metadata is not None and metadata.libsvm_first_index == 0
     # Trained on such a file, they have an empty column 0.
     if reads_libsvm and not splits_on_first_column(predictor.to_onnx(), metadata):
         return 0

@@ -35,6 +35,9 @@ METADATA = Metadata(
     class_dtype="bool",
     predict_returns="label",
     tree_columns=(0, 1, 1),
+    other_arrays="float32",
+    category_types_give="codes",
+    libsvm_first_index=0,
 )
 
 
@@ -52,8 +55,26 @@ def test_writing_replaces_our_keys_and_keeps_the_others():
     model = model_with({"author": "me", "ort_treeop.stale": "1"})
     write_metadata(model, METADATA)
     entries = {entry.key: entry.value for entry in model.metadata_props}
-    assert entries.items() >= {"author": "me", **STORED}.items()
+    assert (entries["author"], entries["ort_treeop.version"]) == ("me", "2")
     assert "ort_treeop.stale" not in entries
+    assert read_metadata(model) == METADATA
+
+
+def test_the_users_names_are_kept_out_of_what_onnx_runtime_uploads():
+    model = model_with(STORED)
+    write_metadata(model, METADATA)
+    private = {f"ort_treeop.{name}" for name in ("feature_names", "categories", "classes")}
+    assert private.isdisjoint(entry.key for entry in model.metadata_props)
+    stored = {entry.key: entry.value for entry in model.graph.metadata_props}
+    assert all(stored[key] == STORED[key] for key in private)
+
+
+def test_a_graph_that_lost_its_keys_is_refused():
+    model = onnx.ModelProto()
+    write_metadata(model, METADATA)
+    del model.graph.metadata_props[:]
+    with pytest.raises(TreeOpError, match="has lost"):
+        read_metadata(model)
 
 
 def test_a_model_from_elsewhere_has_none():
@@ -63,7 +84,7 @@ def test_a_model_from_elsewhere_has_none():
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("version", "2", "upgrade"),
+        ("version", "3", "upgrade"),
         ("task", '"ranking"', "damaged"),
         ("feature_names", '["one"]', "damaged"),
         ("feature_names", "[1, 2]", "damaged"),

@@ -125,7 +125,7 @@ def test_load_model_leaves_onnx_as_it_is_and_converts_the_rest(tmp_path):
         ({"dtype": "fast"}, "float32 or float64"),
         ({"rounds": 0}, "rounds must be"),
         ({"rounds": 1.5}, "rounds must be"),
-        ({"feature_order": ["a"]}, "feature_order does not apply to a LightGBM model"),
+        ({"feature_order": ["a"]}, "feature_order does not apply to a model from LightGBM"),
         ({"missing": 0}, "missing does not apply"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ort_treeop import TreeOpError
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer.file import write_model
 from ort_treeop.forest.forest import LEAF, Aggregate, Forest, Mode, Rounding, Tree
 from ort_treeop.metadata import Metadata
@@ -34,7 +34,7 @@ ROUND = {Rounding.EXACT: float, Rounding.FLOOR: np.floor, Rounding.TRUNCATE: np.
 
 def write(forest, dtype):
     metadata = Metadata("generic", "regression", forest.n_features, forest.precision)
-    return write_model(TreeModel(forest, metadata), Options(np.dtype(dtype)))
+    return write_model(TreeModel(forest, metadata), np.dtype(dtype))
 
 
 def walk(forest, row):

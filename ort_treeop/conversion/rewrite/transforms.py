@@ -6,8 +6,7 @@ The tree node's own attribute is not used: ONNX Runtime's builtin gets each of i
 import math
 from collections.abc import Sequence
 
-from ort_treeop.conversion.model import Step
-from ort_treeop.conversion.writer.links import identity
+from ort_treeop.conversion.writer.links import Step, identity
 from ort_treeop.graphs.builder import Graph
 
 # Acklam's rational approximation of the inverse normal CDF, highest power first. Its relative

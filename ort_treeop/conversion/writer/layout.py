@@ -1,6 +1,5 @@
 """Lay a forest out as TreeEnsemble v5 wants it: proper trees, and one weight in each leaf."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,15 +123,11 @@ def _unfold(forest: Forest) -> tuple[Forest, Indices]:
     weights, weight_counts = _entries_of(source[leaves], forest.weight_node, n_nodes)
     sets = np.flatnonzero((forest.mode[source] == Mode.MEMBER) & (true_child != LEAF))
     members, member_counts = _entries_of(source[sets], forest.member_node, n_nodes)
-    unfolded = dataclasses.replace(
-        forest,
+    unfolded = forest.take_nodes(
+        source,
         roots=place[:n_roots],
         true_child=true_child,
         false_child=false_child,
-        feature=forest.feature[source],
-        threshold=forest.threshold[source],
-        mode=forest.mode[source],
-        missing_true=forest.missing_true[source],
         weight_node=leaves.astype(np.int32).repeat(weight_counts),
         weight_target=forest.weight_target[weights],
         weight_value=forest.weight_value[weights],

@@ -1,6 +1,11 @@
 """Link functions, as standard nodes. Each takes the graph and the margins."""
 
+from collections.abc import Callable
+
 from ort_treeop.graphs.builder import Graph
+
+Step = Callable[[Graph, str], str]
+"""Adds nodes that take one value to another, both of the graph's type."""
 
 
 def identity(graph: Graph, margins: str) -> str:

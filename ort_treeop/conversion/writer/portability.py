@@ -7,10 +7,9 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ort_treeop.conversion.writer.layout import Layout
-from ort_treeop.forest.forest import LEAF, Forest, Mode
+from ort_treeop.forest.forest import Forest, Mode
 
 _LARGEST_MEMBER = 2**31 - 1
 
@@ -27,13 +26,13 @@ def _without_lone_leaves(forest: Forest) -> Forest:
     """The builtin reads the wrong leaf of a one-leaf tree, and needs at least one tree."""
     if len(forest.roots) == 0:
         root = np.array([len(forest.mode)], np.int32)
-        forest = dataclasses.replace(_with_nodes(forest, 1), roots=root)
+        forest = dataclasses.replace(forest.append_nodes(1), roots=root)
     lone = ~forest.is_split[forest.roots]
     if not lone.any():
         return forest
     leaves, roots = forest.roots[lone], forest.roots.copy()
     roots[lone] = len(forest.mode) + np.arange(len(leaves))
-    forest = _with_nodes(forest, len(leaves), true_child=leaves, false_child=leaves)
+    forest = forest.append_nodes(len(leaves), true_child=leaves, false_child=leaves)
     return dataclasses.replace(forest, roots=roots)
 
 
@@ -83,8 +82,8 @@ def _without_odd_members(forest: Forest) -> Forest:
     added = len(forest.mode) + np.arange(len(owner))
     last = np.append(owner[1:] != owner[:-1], True)
     first = np.roll(last, 1)
-    forest = _with_nodes(
-        dataclasses.replace(forest, member_node=node[~odd], member_value=value[~odd]),
+    forest = dataclasses.replace(forest, member_node=node[~odd], member_value=value[~odd])
+    forest = forest.append_nodes(
         len(owner),
         true_child=forest.true_child[owner],
         false_child=np.where(last, forest.false_child[owner], added + 1),
@@ -96,15 +95,6 @@ def _without_odd_members(forest: Forest) -> Forest:
     emptied = np.setdiff1d(owner, forest.member_node)
     forest.mode[emptied], forest.threshold[emptied] = Mode.LT, -np.inf
     return forest
-
-
-def _with_nodes(forest: Forest, count: int, **given: ArrayLike) -> Forest:
-    defaults = {"feature": 0, "threshold": 0, "mode": Mode.LEQ, "missing_true": False}
-    arrays: dict[str, Any] = {}
-    for name, values in {"true_child": LEAF, "false_child": LEAF, **defaults, **given}.items():
-        old = getattr(forest, name)
-        arrays[name] = np.append(old, np.broadcast_to(values, count).astype(old.dtype))
-    return dataclasses.replace(forest, **arrays)
 
 
 def separate_lookalikes(layout: Layout) -> Layout:

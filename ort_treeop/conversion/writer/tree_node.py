@@ -27,6 +27,7 @@ def add_tree_node(graph: Graph, forest: Forest, rows: str) -> TreeNode:
     """
     check_count("targets", forest.n_targets, MAX_TARGETS)
     forest.validate()
+    forest = dataclasses.replace(forest, cover=None, node_id=None)  # Version 5 holds neither.
     # Respelling turns some members into EQ tests, which must read the value that the trainer
     # looks up: the plain column if it does not round, else the rounded copy.
     if forest.rounding == Rounding.EXACT:

@@ -37,14 +37,16 @@ class Features:
         inputs: Sequence[GraphInput],
         metadata: Metadata | None,
         *,
-        reader: str | None,
+        takes_category_values: bool,
         absent: float | None,
     ) -> None:
         """
-        reader: the library that read the rows in training, if known.
+        takes_category_values: a category type's values, not its codes, are known to be meant.
         absent: what an entry that a sparse matrix leaves out stands for, if any value does.
         """
-        self.inputs, self._absent, self._reader = inputs, absent, reader
+        self.inputs, self._absent = inputs, absent
+        self._takes_category_values = takes_category_values
+        self._narrows_arrays = metadata is not None and metadata.other_arrays == "float32"
         self._unused = frozenset(metadata.unused_columns if metadata else ())
         widths = [graph_input.width or 0 for graph_input in inputs]
         if len(inputs) > 1 and not all(widths):
@@ -211,7 +213,7 @@ class Features:
         return dense
 
     def _cast_matrix(self, matrix: NDArray[Any]) -> NDArray[Any]:
-        if self._reader == "lightgbm" and matrix.dtype.kind in "iu":
+        if self._narrows_arrays and matrix.dtype.kind in "iu":
             # LightGBM reads an integer array as float32, in training too; a frame stays exact.
             matrix = matrix.astype(np.float32)
         return cast_numbers(matrix, self.inputs[0].dtype, self._may_round)
@@ -256,7 +258,7 @@ class Features:
     def _check_needs_no_table(self, column: Column, label: str | int) -> None:
         """The boosters train on a category column's codes, and the others on its values."""
         codes_are_values = column.values.tolist() == list(range(len(column.values)))
-        if self._reader not in ("sklearn", "generic", "catboost") and not codes_are_values:
+        if not self._takes_category_values and not codes_are_values:
             raise TreeOpError(
                 f"column {label!r} has a category type, but the model stores no categories for "
                 "it: pass the numbers that the model was trained on, such as the column's codes"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_treeop.conversion.model import Options, Step, TreeModel
+from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.catboost.export import export_json, load_cbm
-from ort_treeop.conversion.readers.catboost.features import Features, refuse_features
+from ort_treeop.conversion.readers.catboost.features import FeaturesInfo, refuse_features
 from ort_treeop.conversion.readers.catboost.losses import LOSSES, Kind
 from ort_treeop.conversion.readers.catboost.trees import nested_tree, oblivious_tree
 from ort_treeop.conversion.readers.parsing import (
@@ -18,7 +18,9 @@ from ort_treeop.conversion.readers.parsing import (
     unfitted,
     unknown_objective,
 )
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
+from ort_treeop.conversion.writer.links import Step
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, check_range
 from ort_treeop.forest.limits import MAX_TARGETS, check_count
@@ -51,7 +53,7 @@ def _export(model: Any) -> Any:
 
 
 def _read_document(document: dict[str, Any], wrapper: Any, options: Options) -> TreeModel:
-    info, features = document.get("model_info") or {}, Features(document["features_info"])
+    info, features = document.get("model_info") or {}, FeaturesInfo(document["features_info"])
     oblivious = "oblivious_trees" in document
     trees = document["oblivious_trees" if oblivious else "trees"]
     scale, bias = document.get("scale_and_bias", [1, []])

@@ -21,7 +21,7 @@ def refuse_features(kind: str, names: Iterable[object]) -> None:
         )
 
 
-class Features:
+class FeaturesInfo:
     """The `features_info` of a JSON model."""
 
     def __init__(self, info: dict[str, Any]) -> None:

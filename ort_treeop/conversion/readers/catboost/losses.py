@@ -2,8 +2,8 @@
 
 import enum
 
-from ort_treeop.conversion.model import Step
 from ort_treeop.conversion.writer import links
+from ort_treeop.conversion.writer.links import Step
 from ort_treeop.graphs.builder import Graph
 
 

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ort_treeop.conversion.readers.catboost.features import Features
+from ort_treeop.conversion.readers.catboost.features import FeaturesInfo
 from ort_treeop.conversion.readers.parsing import flatten, floats, singles
 from ort_treeop.forest.forest import LEAF, Mode, Tree
 
 _NO_TEST = (0, Mode.GT, 0.0, False)
 
 
-def oblivious_tree(tree: dict[str, Any], features: Features, targets: NDArray[np.int64]) -> Tree:
+def oblivious_tree(
+    tree: dict[str, Any], features: FeaturesInfo, targets: NDArray[np.int64]
+) -> Tree:
     """Split `k` gives bit `k` of the leaf's number, so the last split is the root."""
     tests = [features.test(split) for split in reversed(tree.get("splits") or [])]
     n_leaves = 2 ** min(len(tests), 64)
@@ -23,7 +25,7 @@ def oblivious_tree(tree: dict[str, Any], features: Features, targets: NDArray[np
     return _tree(true_child, true_child - 1, [*tests, _NO_TEST], level, leaves, targets)
 
 
-def nested_tree(root: dict[str, Any], features: Features, targets: NDArray[np.int64]) -> Tree:
+def nested_tree(root: dict[str, Any], features: FeaturesInfo, targets: NDArray[np.int64]) -> Tree:
     """A tree grown Depthwise or Lossguide."""
     nodes, right, left = flatten(root, "right", "left")
     tests = [features.test(node["split"]) if "right" in node else _NO_TEST for node in nodes]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.conversion.model import Options, Step, TreeModel
+from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.lightgbm.booster import BoostedTree, Booster
 from ort_treeop.conversion.readers.lightgbm.categories import read_categories
 from ort_treeop.conversion.readers.lightgbm.dump import parse_dump
@@ -16,7 +16,9 @@ from ort_treeop.conversion.readers.lightgbm.linear import LinearModel
 from ort_treeop.conversion.readers.lightgbm.splits import Splits
 from ort_treeop.conversion.readers.lightgbm.text import parse_text
 from ort_treeop.conversion.readers.parsing import given_names, reading, unfitted, unknown_objective
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
+from ort_treeop.conversion.writer.links import Step
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Rounding
 from ort_treeop.forest.limits import MAX_TARGETS, check_count
@@ -67,6 +69,9 @@ def _read_booster(booster: Booster, wrapper: Any, best: int | None, options: Opt
         precision="float64",
         feature_names=given_names(booster.feature_names, "Column_{}"),
         categories=read_categories(booster),
+        other_arrays="float32",
+        category_types_give="codes",
+        libsvm_first_index=0,
         predict_ndim=1 if n_scores == 1 else 2,
     )
     model = _sum_of_trees(booster.trees[: rounds * n_scores], n_scores, metadata)
@@ -107,10 +112,9 @@ def _sum_of_trees(trees: list[BoostedTree], n_scores: int, metadata: Metadata) -
         n_features=n_features + len(splits.copied_columns),
         rounding=Rounding.TRUNCATE,
     )
-    if len(splits.copied_columns):
-        columns = (*range(n_features), *splits.copied_columns.tolist())
-        metadata = dataclasses.replace(metadata, tree_columns=columns)
     model = TreeModel(forest, metadata, before=splits.append_copies, n_scores=n_scores)
+    if len(splits.copied_columns):
+        model.tree_columns = (*range(n_features), *splits.copied_columns.tolist())
     if linear:
         model.before = lambda graph, rows: splits.append_copies(graph, linear.note_input(rows))
         model.after = linear.evaluate

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import onnx
 import sklearn
 from sklearn import ensemble
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.sklearn import (
     adaboost,
     gradient_boosting,
@@ -19,12 +18,12 @@ from ort_treeop.conversion.readers.sklearn import (
     trees,
 )
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of, require_fitted
-from ort_treeop.conversion.sources import Source, read_source, reader_of
+from ort_treeop.conversion.tree_model import TreeModel as TreeModel
 from ort_treeop.errors import TreeOpError
 
 _OLDEST_VERSION = (1, 6)
 
-_READERS: dict[type, Callable[[Any, Options], TreeModel | onnx.ModelProto]] = {
+_READERS: dict[type, Callable[[Any, Options], Model]] = {
     **dict.fromkeys((*trees.TREES, *trees.FORESTS, *trees.BAGGING), trees.read_averaged),
     ensemble.GradientBoostingClassifier: gradient_boosting.read_classic,
     ensemble.GradientBoostingRegressor: gradient_boosting.read_classic,
@@ -36,7 +35,7 @@ _READERS: dict[type, Callable[[Any, Options], TreeModel | onnx.ModelProto]] = {
 }
 
 
-def read(estimator: Any, options: Options) -> TreeModel | onnx.ModelProto:
+def read(estimator: Any, options: Options) -> Model:
     if tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2])) < _OLDEST_VERSION:
         raise TreeOpError(
             f"converting needs scikit-learn {'.'.join(map(str, _OLDEST_VERSION))} or newer, "
@@ -55,7 +54,6 @@ def read(estimator: Any, options: Options) -> TreeModel | onnx.ModelProto:
     if kind is BaseSearchCV:
         if not hasattr(estimator, "best_estimator_"):
             raise TreeOpError(f"the {name_of(estimator)} holds no model: fit it with refit=True")
-        best = estimator.best_estimator_
-        return read_source(Source(reader_of(best), best), options)
+        return options.read_inner(estimator.best_estimator_)
     options.refuse("missing", source="a scikit-learn model")
     return _READERS[kind](estimator, options)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.fitted import describe
 from ort_treeop.conversion.readers.sklearn.trees import TREES, as_forest, as_tree, require_members
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
 from ort_treeop.forest.forest import Tree
 from ort_treeop.graphs.builder import Graph

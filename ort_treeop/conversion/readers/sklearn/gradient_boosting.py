@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.categories import is_nan, is_number
 from ort_treeop.conversion.readers.sklearn.fitted import describe, known_class, name_of, plain
 from ort_treeop.conversion.readers.sklearn.trees import as_forest, as_tree
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Mode, Tree

@@ -4,15 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-import onnx
 from sklearn.ensemble._iforest import _average_path_length
 
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.model import Options, Output
 from ort_treeop.conversion.readers.sklearn.fitted import describe
-from ort_treeop.conversion.readers.sklearn.joining import put_in_front
 from ort_treeop.conversion.readers.sklearn.trees import as_forest, as_tree
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
-from ort_treeop.conversion.writer.file import write_model
 from ort_treeop.graphs.builder import Graph
 
 # With `contamination`, the offset can be the very score of some training rows, which are inliers.
@@ -20,18 +18,8 @@ from ort_treeop.graphs.builder import Graph
 _ROUNDING_NOISE = 1e-14
 
 
-def read(estimator: Any, options: Options) -> onnx.ModelProto:
-    """The trees add in float64 even in a float32 graph, as labels hang on the last digits."""
+def read(estimator: Any, options: Options) -> TreeModel:
     options.refuse("rounds", source="IsolationForest, which is not boosted")
-    model = _tree_model(estimator)
-    proto = write_model(model, Options(np.dtype(np.float64), raw_scores=options.raw_scores))
-    if options.dtype != np.float64:
-        front = Graph(np.float32, prefix="widen/")
-        put_in_front(proto, front, front.cast("X", np.float64), model.metadata.n_features)
-    return proto
-
-
-def _tree_model(estimator: Any) -> TreeModel:
     sees_all_columns = estimator._max_features == estimator.n_features_in_
     trees = (
         as_tree(tree, depths + remaining - 1.0, columns=None if sees_all_columns else columns)
@@ -44,12 +32,14 @@ def _tree_model(estimator: Any) -> TreeModel:
         )
     )
 
-    def outputs(graph: Graph, anomaly: str) -> None:
+    def outputs(graph: Graph, anomaly: str) -> dict[str, Output]:
         scores = graph.add("Sub", -estimator.offset_, anomaly)
         is_outlier = graph.add("Less", graph.columns(scores, 0), -_ROUNDING_NOISE)
         label = graph.add("Where", is_outlier, graph.integers(-1), graph.integers(1))
-        graph.output("label", label, [], np.int64)
-        graph.output("scores", scores, [1])
+        return {
+            "label": Output(label, [], np.dtype(np.int64)),
+            "scores": Output(scores, [1], graph.dtype),
+        }
 
     # The anomaly score is 2 ** -(mean path length / usual length), or 1/2 for one-row trees.
     usual_length = _average_path_length([estimator._max_samples])[0]
@@ -61,4 +51,5 @@ def _tree_model(estimator: Any) -> TreeModel:
         slope=-math.log(2) / (usual_length or 1.0),
         link=links.exp,
         outputs=outputs,
+        needs_float64=True,  # Labels hang on the last digits.
     )

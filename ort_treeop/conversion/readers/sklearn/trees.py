@@ -9,8 +9,9 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.fitted import describe, known_class, name_of
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Tree
 from ort_treeop.forest.limits import check_size

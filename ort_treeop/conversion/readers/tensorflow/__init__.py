@@ -1,6 +1,5 @@
 """Read TensorFlow's generic tree model (`generic_tree_model.proto`)."""
 
-import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.tensorflow.parsing import parse
 from ort_treeop.conversion.readers.tensorflow.trees import Oblique, Trees, flatten
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
 from ort_treeop.forest.limits import MAX_FEATURES
@@ -29,8 +29,7 @@ def read(content: Any, options: Options) -> TreeModel:
     used = {*plain, *(name for each in sums for name in each.features)}
     columns, names = _columns(used, listed, options.feature_order)
     n_features = len(names) if names else max(columns.values(), default=0) + 1
-    metadata = functools.partial(
-        Metadata,
+    metadata = Metadata(
         trainer="generic",
         task="regression",
         n_features=n_features,
@@ -39,7 +38,7 @@ def read(content: Any, options: Options) -> TreeModel:
         predict_ndim=1 if trees.n_targets == 1 else 2,
     )
     if not sums:
-        return TreeModel(_forest(trees, columns, n_features), metadata())
+        return TreeModel(_forest(trees, columns, n_features), metadata)
 
     kept = [columns[name] for name in plain]
 
@@ -51,9 +50,7 @@ def read(content: Any, options: Options) -> TreeModel:
 
     places = {feature: place for place, feature in enumerate([*plain, *sums])}
     tree_columns = (*kept, *[None] * len(sums))
-    return TreeModel(
-        _forest(trees, places, len(places)), metadata(tree_columns=tree_columns), before
-    )
+    return TreeModel(_forest(trees, places, len(places)), metadata, before, tree_columns)
 
 
 def _n_terms(oblique: Oblique) -> int:

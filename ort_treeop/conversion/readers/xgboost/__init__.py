@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.conversion.model import Options, TreeModel
+from ort_treeop.conversion.model import Options, Output
 from ort_treeop.conversion.readers.parsing import (
     given_names,
     integers,
@@ -22,6 +22,7 @@ from ort_treeop.conversion.readers.xgboost import old_binary, ubjson
 from ort_treeop.conversion.readers.xgboost.categories import read_categories
 from ort_treeop.conversion.readers.xgboost.objectives import OBJECTIVES, base_margin
 from ort_treeop.conversion.readers.xgboost.trees import leaf_width, read_tree
+from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Rounding, check_range
@@ -40,6 +41,11 @@ class Wrapper:
 
 
 def read(content: Any, options: Options) -> TreeModel:
+    if isinstance(content, str):
+        raise TreeOpError(
+            "this is an XGBoost dump, which leaves out the base score and the objective: "
+            "save the model with save_model instead"
+        )
     if isinstance(content, bytes | dict):
         with reading("XGBoost"):
             document = _parse(content)
@@ -128,6 +134,9 @@ def _read_document(
         feature_names=given_names(learner.get("feature_names", []), "f{}"),
         categories=read_categories(model),
         sparse_absent="missing",
+        answer_dtype="float32",
+        category_types_give="codes",
+        libsvm_first_index=0,
         predict_ndim=1 if n_scores == 1 else 2,
     )
     result = TreeModel(
@@ -188,10 +197,9 @@ def _choose_outputs(model: TreeModel, objective: str, wrapper: Wrapper | None) -
     )
 
 
-def _class_number(graph: Graph, probabilities: str) -> None:
-    graph.output(
-        "prediction", graph.cast(graph.add("ArgMax", probabilities, axis=1), graph.dtype), [1]
-    )
+def _class_number(graph: Graph, probabilities: str) -> dict[str, Output]:
+    number = graph.cast(graph.add("ArgMax", probabilities, axis=1), graph.dtype)
+    return {"prediction": Output(number, [1], graph.dtype)}
 
 
 def _mark_missing(graph: Graph, rows: str, missing: np.float32) -> str:

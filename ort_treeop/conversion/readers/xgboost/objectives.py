@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_treeop.conversion.model import Step
 from ort_treeop.conversion.writer import links
+from ort_treeop.conversion.writer.links import Step
 
 Singles = NDArray[np.float32]
 

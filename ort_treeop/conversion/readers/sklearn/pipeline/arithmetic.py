@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn import preprocessing
 
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
-from ort_treeop.conversion.readers.sklearn.pipeline.table import Table, require_exact
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, require_exact
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 
@@ -27,10 +27,10 @@ def _in_place(graph: Graph, operator: str, rows: str, operand: ArrayLike) -> str
     return graph.cast(result, graph.dtype)
 
 
-def _divide(table: Table, rows: str, scale: Any) -> str:
-    if table.sparse:
-        return _in_place(table.graph, "Mul", rows, 1 / scale)
-    return _in_place(table.graph, "Div", rows, scale)
+def _divide(matrix: Matrix, rows: str, scale: Any) -> str:
+    if matrix.sparse:
+        return _in_place(matrix.graph, "Mul", rows, 1 / scale)
+    return _in_place(matrix.graph, "Div", rows, scale)
 
 
 def _clip(graph: Graph, rows: str, low: float, high: float) -> str:
@@ -39,63 +39,67 @@ def _clip(graph: Graph, rows: str, low: float, high: float) -> str:
     return graph.add("Where", graph.add("Greater", rows, high), high, rows)
 
 
-def _standard_scaler(step: Any, table: Table) -> str:
-    rows = table.graph.add("Sub", table.name, step.mean_) if step.with_mean else table.name
+def _standard_scaler(step: Any, matrix: Matrix) -> str:
+    rows = matrix.graph.add("Sub", matrix.name, step.mean_) if step.with_mean else matrix.name
     if not step.with_std:
         return rows
-    return _divide(table, rows, step.scale_ if table.sparse else step.scale_.astype(table.stored))
+    return _divide(
+        matrix, rows, step.scale_ if matrix.sparse else step.scale_.astype(matrix.stored)
+    )
 
 
-def _robust_scaler(step: Any, table: Table) -> str:
-    rows = table.name
+def _robust_scaler(step: Any, matrix: Matrix) -> str:
+    rows = matrix.name
     if step.with_centering:
-        rows = _in_place(table.graph, "Sub", rows, step.center_)
-    return _divide(table, rows, step.scale_) if step.with_scaling else rows
+        rows = _in_place(matrix.graph, "Sub", rows, step.center_)
+    return _divide(matrix, rows, step.scale_) if step.with_scaling else rows
 
 
-def _min_max_scaler(step: Any, table: Table) -> str:
-    graph = table.graph
-    rows = _in_place(graph, "Add", _in_place(graph, "Mul", table.name, step.scale_), step.min_)
+def _min_max_scaler(step: Any, matrix: Matrix) -> str:
+    graph = matrix.graph
+    rows = _in_place(graph, "Add", _in_place(graph, "Mul", matrix.name, step.scale_), step.min_)
     return _clip(graph, rows, *step.feature_range) if step.clip else rows
 
 
-def _max_abs_scaler(step: Any, table: Table) -> str:
-    rows = _divide(table, table.name, step.scale_)
-    return _clip(table.graph, rows, -1, 1) if getattr(step, "clip", False) else rows
+def _max_abs_scaler(step: Any, matrix: Matrix) -> str:
+    rows = _divide(matrix, matrix.name, step.scale_)
+    return _clip(matrix.graph, rows, -1, 1) if getattr(step, "clip", False) else rows
 
 
-def _binarizer(step: Any, table: Table) -> str:
-    require_exact(table.columns, step)
-    graph, dtype = table.graph, np.result_type(table.stored, step.threshold)
-    above = graph.add("Greater", table.value_as(dtype), graph.constant(step.threshold, dtype))
-    return graph.cast(above, table.stored)
+def _binarizer(step: Any, matrix: Matrix) -> str:
+    require_exact(matrix.columns, step)
+    graph, dtype = matrix.graph, np.result_type(matrix.stored, step.threshold)
+    above = graph.add("Greater", matrix.value_as(dtype), graph.constant(step.threshold, dtype))
+    return graph.cast(above, matrix.stored)
 
 
-def _discretizer(step: Any, table: Table) -> str:
-    require_exact(table.columns, step)
-    graph, n_columns = table.graph, len(table.columns)
+def _discretizer(step: Any, matrix: Matrix) -> str:
+    require_exact(matrix.columns, step)
+    graph, n_columns = matrix.graph, len(matrix.columns)
     inner = [edges[1:-1] for edges in step.bin_edges_]
     edges = np.full((n_columns, max(1, *map(len, inner))), np.nan)
     for column, each in enumerate(inner):
         edges[column, : len(each)] = each
-    rows = graph.cast(table.value_as(step.dtype or table.stored), np.float64)
+    rows = graph.cast(matrix.value_as(step.dtype or matrix.stored), np.float64)
     rows = graph.add("Unsqueeze", rows, graph.integers([2]))
     passed = graph.add("GreaterOrEqual", rows, graph.constant(edges, np.float64))
-    bins = graph.add("ReduceSum", graph.cast(passed, table.stored), graph.integers([2]), keepdims=0)
+    bins = graph.add(
+        "ReduceSum", graph.cast(passed, matrix.stored), graph.integers([2]), keepdims=0
+    )
     if step.encode == "ordinal":
         return bins
     wanted = np.concatenate([np.arange(count) for count in step.n_bins_])
     repeated = graph.columns(bins, np.arange(n_columns).repeat(step.n_bins_))
-    return graph.cast(graph.add("Equal", repeated, wanted), table.stored)
+    return graph.cast(graph.add("Equal", repeated, wanted), matrix.stored)
 
 
-def _polynomial_features(step: Any, table: Table) -> str:
+def _polynomial_features(step: Any, matrix: Matrix) -> str:
     """Each term is multiplied up from its last factor to its first. An added column holds 1."""
-    graph, n_columns, powers = table.graph, len(table.columns), step.powers_
+    graph, n_columns, powers = matrix.graph, len(matrix.columns), step.powers_
     factors = np.full((len(powers), max(1, powers.sum(axis=1).max())), n_columns)
     for term, exponents in enumerate(powers):
         factors[term, : exponents.sum()] = np.arange(n_columns).repeat(exponents)[::-1]
-    padded = graph.add("Pad", table.name, graph.integers([0, 0, 0, 1]), 1)
+    padded = graph.add("Pad", matrix.name, graph.integers([0, 0, 0, 1]), 1)
     product = graph.columns(padded, factors[:, 0])
     for columns in factors.T[1:]:
         product = graph.add("Mul", product, graph.columns(padded, columns))
@@ -109,18 +113,18 @@ def _log1p(graph: Graph, x: str) -> str:
     return graph.add("Where", graph.add("Equal", u, 1), x, corrected)
 
 
-def _normalizer(step: Any, table: Table) -> str:
-    graph = table.graph
-    sizes = graph.add("Abs", table.name)
+def _normalizer(step: Any, matrix: Matrix) -> str:
+    graph = matrix.graph
+    sizes = graph.add("Abs", matrix.name)
     reduction = {"l1": "ReduceSum", "l2": "ReduceL2", "max": "ReduceMax"}[step.norm]
     norms = graph.add(reduction, sizes, graph.integers([1]))
-    smallest = np.finfo(table.stored).tiny if table.sparse else 10 * np.finfo(table.stored).eps
+    smallest = np.finfo(matrix.stored).tiny if matrix.sparse else 10 * np.finfo(matrix.stored).eps
     norms = graph.add("Where", graph.add("Less", norms, smallest), 1, norms)
-    return graph.add("Div", table.name, norms)
+    return graph.add("Div", matrix.name, norms)
 
 
-def _power_transformer(step: Any, table: Table) -> str:
-    graph, rows = table.graph, table.name
+def _power_transformer(step: Any, matrix: Matrix) -> str:
+    graph, rows = matrix.graph, matrix.name
 
     def box_cox(logarithm: str, power: Any) -> str:
         is_zero = np.abs(power) < np.spacing(1.0)
@@ -138,7 +142,7 @@ def _power_transformer(step: Any, table: Table) -> str:
         )
     if not step.standardize:
         return result
-    return _standard_scaler(step._scaler, dataclasses.replace(table, name=result))
+    return _standard_scaler(step._scaler, dataclasses.replace(matrix, name=result))
 
 
 _FUNCTIONS: dict[Any, Callable[[Graph, str], str]] = {
@@ -152,17 +156,17 @@ _FUNCTIONS: dict[Any, Callable[[Graph, str], str]] = {
 }
 
 
-def _function(step: Any, table: Table) -> str:
+def _function(step: Any, matrix: Matrix) -> str:
     if step.kw_args or not any(step.func is known for known in _FUNCTIONS):
         names = ", ".join(function.__name__ for function in _FUNCTIONS)
         raise TreeOpError(
             f"a FunctionTransformer converts with NumPy's {names} or float32, "
             f"not with {getattr(step.func, '__name__', name_of(step.func))}"
         )
-    return _FUNCTIONS[step.func](table.graph, table.name)
+    return _FUNCTIONS[step.func](matrix.graph, matrix.name)
 
 
-RECIPES: dict[type, Callable[[Any, Table], str]] = {
+RECIPES: dict[type, Callable[[Any, Matrix], str]] = {
     preprocessing.StandardScaler: _standard_scaler,
     preprocessing.RobustScaler: _robust_scaler,
     preprocessing.MinMaxScaler: _min_max_scaler,

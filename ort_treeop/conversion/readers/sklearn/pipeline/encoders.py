@@ -17,9 +17,9 @@ from sklearn.preprocessing import OneHotEncoder
 from ort_treeop.conversion.readers.sklearn.categories import is_nan, is_number
 from ort_treeop.conversion.readers.sklearn.fitted import name_of, plain
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.table import (
-    Column,
-    Table,
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
+    Matrix,
+    MatrixColumn,
     require_exact,
     side_by_side,
 )
@@ -37,18 +37,18 @@ class _Questions:
     refused: NDArray[np.bool_]
 
 
-def encode(encoder: Any, table: Table, inputs: Inputs) -> Table:
-    require_exact(table.columns, encoder)
+def encode(encoder: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
+    require_exact(matrix.columns, encoder)
     questions = [
         _questions(encoder, plain(categories), column, inputs)
-        for categories, column in zip(encoder.categories_, table.columns, strict=True)
+        for categories, column in zip(encoder.categories_, matrix.columns, strict=True)
     ]
     answers = _ask(encoder, questions)
     is_one_hot = isinstance(encoder, OneHotEncoder)
     widths = [answers.shape[1] // len(questions)] * len(questions)
     if is_one_hot:
         widths = encoder._n_features_outs
-    graph, parts = table.graph, []
+    graph, parts = matrix.graph, []
     for number, (asked, end) in enumerate(zip(questions, np.cumsum(widths), strict=True)):
         if widths[number] == 0:
             continue
@@ -57,20 +57,24 @@ def encode(encoder: Any, table: Table, inputs: Inputs) -> Table:
         positions = np.arange(1, widths[number] + 1)
         rows = (block @ positions)[:, None] if is_one_hot else block
         lookup = graph.node(
-            "Gather", [graph.constant(rows, np.float64), _row_number(table, number, asked)]
+            "Gather", [graph.constant(rows, np.float64), _row_number(matrix, number, asked)]
         )
         # A refused category is out of range here, and ONNX Runtime's error quotes the node's name.
-        described = inputs.describe(table.columns[number])
+        described = inputs.describe(matrix.columns[number])
         lookup.name += f": the {name_of(encoder)} has not seen this category of {described}"
         name = lookup.output[0]
         if is_one_hot:
             name = graph.add("Equal", name, graph.constant(positions, np.float64))
         dtype = bool if is_one_hot else np.float64
-        parts.append(table.followed_by(name, dtype, [Column(answers.dtype)] * widths[number]))
-    return side_by_side(table, parts, sparse=is_one_hot and encoder.sparse_output)
+        parts.append(
+            matrix.followed_by(name, dtype, [MatrixColumn(answers.dtype)] * widths[number])
+        )
+    return side_by_side(matrix, parts, sparse=is_one_hot and encoder.sparse_output)
 
 
-def _questions(encoder: Any, categories: list[Any], column: Column, inputs: Inputs) -> _Questions:
+def _questions(
+    encoder: Any, categories: list[Any], column: MatrixColumn, inputs: Inputs
+) -> _Questions:
     has_nan = any(map(is_nan, categories))
     if None in categories and (has_nan or None in column.fills):
         raise TreeOpError(
@@ -118,13 +122,13 @@ def _ask(encoder: Any, questions: list[_Questions]) -> Any:
             ) from error
 
 
-def _row_number(table: Table, column: int, questions: _Questions) -> str:
+def _row_number(matrix: Matrix, column: int, questions: _Questions) -> str:
     numbers = np.arange(len(questions.asked))
     numbers[questions.refused] = len(numbers)
-    graph = table.graph
+    graph = matrix.graph
     node = graph.node(
         "LabelEncoder",
-        [graph.cast(graph.columns(table.name, column), np.float64)],
+        [graph.cast(graph.columns(matrix.name, column), np.float64)],
         domain=ML_DOMAIN,
         keys_tensor=onnx.numpy_helper.from_array(np.array([*questions.held, np.nan], np.float64)),
         values_tensor=onnx.numpy_helper.from_array(numbers[:-1].astype(np.int64)),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
-from ort_treeop.conversion.readers.sklearn.pipeline.table import Column
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import MatrixColumn
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import CategoryTable, category_table
 
@@ -19,12 +19,12 @@ class Inputs:
         self._closed: set[int] = set()
         self._final_tables: list[CategoryTable] = []
 
-    def describe(self, column: Column) -> str:
+    def describe(self, column: MatrixColumn) -> str:
         if column.source is None:
             return "a computed column"
         return f"column {self._names[column.source] if self._names else column.source!r}"
 
-    def use_as_numbers(self, columns: Iterable[Column], consumer: Any) -> None:
+    def use_as_numbers(self, columns: Iterable[MatrixColumn], consumer: Any) -> None:
         for column in columns:
             if column.fills:
                 raise TreeOpError(
@@ -33,7 +33,7 @@ class Inputs:
                 )
             self._numbers.add(column.source)
 
-    def codes(self, column: Column, categories: Sequence[Any], *, closed: bool) -> list[int]:
+    def codes(self, column: MatrixColumn, categories: Sequence[Any], *, closed: bool) -> list[int]:
         """What `X` holds for each category. If `closed`, the Pipeline refuses any other."""
         source = self._source(column)
         if closed:
@@ -41,7 +41,7 @@ class Inputs:
         codes = self._codes.setdefault(source, {})
         return [codes.setdefault(category, len(codes)) for category in categories]
 
-    def pass_on(self, column: Column, table: CategoryTable) -> None:
+    def pass_on(self, column: MatrixColumn, table: CategoryTable) -> None:
         """Let `X` hold what the final model's own table asks for."""
         if column.fills:
             raise TreeOpError(f"{self.describe(column)} is filled with text but not encoded")
@@ -67,7 +67,7 @@ class Inputs:
             used.add(table.column)
         return tuple(sorted(tables, key=lambda table: table.column or 0))
 
-    def use_gaps(self, columns: Iterable[Column]) -> None:
+    def use_gaps(self, columns: Iterable[MatrixColumn]) -> None:
         """Only whether a value is missing matters."""
         self._gaps.update(column.source for column in columns)
 
@@ -75,7 +75,7 @@ class Inputs:
         used = {*self._numbers, *self._gaps, *(table.column for table in self.tables())}
         return tuple(column for column in range(n_features) if column not in used)
 
-    def _source(self, column: Column) -> int:
+    def _source(self, column: MatrixColumn) -> int:
         if column.source is None:
             raise TreeOpError(
                 "categories that are text, or that the model looks up itself, must come straight "

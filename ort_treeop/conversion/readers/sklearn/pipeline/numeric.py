@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of
 from ort_treeop.conversion.readers.sklearn.pipeline.arithmetic import RECIPES, repeats_every_digit
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.table import PREFIX, Column, Table
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import PREFIX, Matrix, MatrixColumn
 from ort_treeop.errors import TreeOpError, require
 from ort_treeop.graphs.builder import IR_VERSION, ML_DOMAIN, ML_OPSET, OPSET, element_type
 
@@ -23,56 +23,56 @@ _ROUNDING = 1e-11
 _ROWS_PER_TRIAL = 16
 
 
-def transform(step: Any, table: Table, inputs: Inputs) -> Table:
-    inputs.use_as_numbers(table.columns, step)
-    first_node, kind = len(table.nodes.node), known_class(step, RECIPES)
+def transform(step: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
+    inputs.use_as_numbers(matrix.columns, step)
+    first_node, kind = len(matrix.nodes.node), known_class(step, RECIPES)
     if kind is None:
-        name, dtype = _through_skl2onnx(step, table), np.dtype(np.float64)
+        name, dtype = _through_skl2onnx(step, matrix), np.dtype(np.float64)
     else:
-        name, dtype = RECIPES[kind](step, table), table.stored
+        name, dtype = RECIPES[kind](step, matrix), matrix.stored
     is_exact = kind is not None and repeats_every_digit(step)
 
-    rows, wanted, sparse = _trials(step, table)
+    rows, wanted, sparse = _trials(step, matrix)
     if not is_exact and wanted.dtype != np.float64:
         raise TreeOpError(
             f"the {name_of(step)} computes in {wanted.dtype} here, and ONNX cannot repeat its "
             "rounding: fit it on float64 data, and convert with dtype float64"
         )
-    if name != table.name:
-        got = _run(step, table.nodes.node[first_node:], table.name, name, rows)
+    if name != matrix.name:
+        got = _run(step, matrix.nodes.node[first_node:], matrix.name, name, rows)
         _require_agreement(step, got, wanted, 0 if is_exact else _ROUNDING)
-    inexact_step = next(filter(None, (column.inexact_step for column in table.columns)), None)
-    column = Column(wanted.dtype, inexact_step=inexact_step if is_exact else name_of(step))
-    return table.followed_by(name, dtype, [column] * wanted.shape[1], sparse=sparse)
+    inexact_step = next(filter(None, (column.inexact_step for column in matrix.columns)), None)
+    column = MatrixColumn(wanted.dtype, inexact_step=inexact_step if is_exact else name_of(step))
+    return matrix.followed_by(name, dtype, [column] * wanted.shape[1], sparse=sparse)
 
 
-def _through_skl2onnx(step: Any, table: Table) -> str:
+def _through_skl2onnx(step: Any, matrix: Matrix) -> str:
     """Append skl2onnx's float64 graph of the step, and return its output."""
     skl2onnx = require("skl2onnx", extra="sklearn")
     try:
         with warnings.catch_warnings(action="ignore"):
-            model = skl2onnx.to_onnx(step, np.zeros((1, len(table.columns))), target_opset=OPSET)
+            model = skl2onnx.to_onnx(step, np.zeros((1, len(matrix.columns))), target_opset=OPSET)
     except Exception as error:  # Its converters raise many kinds, and users can add their own.
         reason = str(error).partition("\n")[0][:200]
         raise TreeOpError(f"skl2onnx cannot convert the step {name_of(step)}: {reason}") from error
-    rows = table.value_as(np.float64)
-    graph = onnx.compose.add_prefix_graph(model.graph, f"{PREFIX}{len(table.nodes.node)}/")
-    table.nodes.node.append(onnx.helper.make_node("Identity", [rows], [graph.input[0].name]))
+    rows = matrix.value_as(np.float64)
+    graph = onnx.compose.add_prefix_graph(model.graph, f"{PREFIX}{len(matrix.nodes.node)}/")
+    matrix.nodes.node.append(onnx.helper.make_node("Identity", [rows], [graph.input[0].name]))
     for tensor in graph.initializer:
-        table.nodes.node.append(onnx.helper.make_node("Constant", [], [tensor.name], value=tensor))
-    table.nodes.node.extend(graph.node)
-    return table.graph.cast(graph.output[-1].name, np.float64)
+        matrix.nodes.node.append(onnx.helper.make_node("Constant", [], [tensor.name], value=tensor))
+    matrix.nodes.node.extend(graph.node)
+    return matrix.graph.cast(graph.output[-1].name, np.float64)
 
 
-def _trials(step: Any, table: Table) -> tuple[NDArray[Any], NDArray[Any], bool]:
+def _trials(step: Any, matrix: Matrix) -> tuple[NDArray[Any], NDArray[Any], bool]:
     """The trial rows that the step accepts, its answers, and whether those were sparse."""
     accepted, answers, failure = [], [], None
-    for rows in _trial_rows(step, len(table.columns)):
+    for rows in _trial_rows(step, len(matrix.columns)):
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            rows = rows.astype(table.stored)
-            given = rows.astype(np.float16) if table.dtype == np.float16 else rows.copy()
+            rows = rows.astype(matrix.stored)
+            given = rows.astype(np.float16) if matrix.dtype == np.float16 else rows.copy()
             try:
-                answer = step.transform(scipy.sparse.csr_matrix(given) if table.sparse else given)
+                answer = step.transform(scipy.sparse.csr_matrix(given) if matrix.sparse else given)
             except (ValueError, TypeError) as error:
                 failure = error
                 continue

@@ -17,7 +17,7 @@ PREFIX = "steps/"
 
 
 @dataclass(frozen=True)
-class Column:
+class MatrixColumn:
     dtype: np.dtype
     """Its type in scikit-learn, which decides the precision of the next step."""
     source: int | None = None
@@ -29,11 +29,11 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class Matrix:
     nodes: onnx.GraphProto
     name: str
     """The graph's value, of type `stored`."""
-    columns: tuple[Column, ...]
+    columns: tuple[MatrixColumn, ...]
     sparse: bool = False
     """scikit-learn holds it as a sparse matrix. The graph never does."""
 
@@ -54,19 +54,19 @@ class Table:
         return self.name if self.stored == dtype else self.graph.cast(self.name, dtype)
 
     def followed_by(
-        self, name: str, dtype: DTypeLike, columns: Sequence[Column], *, sparse: bool = False
-    ) -> "Table":
+        self, name: str, dtype: DTypeLike, columns: Sequence[MatrixColumn], *, sparse: bool = False
+    ) -> "Matrix":
         """The table that the value `name`, of type `dtype`, holds."""
-        table = Table(self.nodes, name, tuple(columns), sparse)
-        if table.stored == dtype:
-            return table
-        return dataclasses.replace(table, name=self.graph.cast(name, table.stored))
+        matrix = Matrix(self.nodes, name, tuple(columns), sparse)
+        if matrix.stored == dtype:
+            return matrix
+        return dataclasses.replace(matrix, name=self.graph.cast(name, matrix.stored))
 
-    def emptied(self) -> "Table":
+    def emptied(self) -> "Matrix":
         """A table without columns, whose value nothing may read."""
-        return Table(self.nodes, "", ())
+        return Matrix(self.nodes, "", ())
 
-    def select(self, indices: Sequence[int]) -> "Table":
+    def select(self, indices: Sequence[int]) -> "Matrix":
         if len(indices) == 0:
             return self.emptied()
         if list(indices) == list(range(len(self.columns))):
@@ -76,7 +76,7 @@ class Table:
         return self.followed_by(name, self.stored, columns, sparse=self.sparse)
 
 
-def common_type(columns: Sequence[Column]) -> np.dtype:
+def common_type(columns: Sequence[MatrixColumn]) -> np.dtype:
     return np.result_type(*{column.dtype for column in columns})
 
 
@@ -85,22 +85,22 @@ def stored_type(dtype: np.dtype) -> np.dtype:
 
 
 def side_by_side(
-    source: Table, tables: Sequence[Table], *, sparse: bool, as_frame: bool = False
-) -> Table:
+    source: Matrix, matrices: Sequence[Matrix], *, sparse: bool, as_frame: bool = False
+) -> Matrix:
     """Join tables made from `source`. A frame keeps each column's type; an array widens them."""
-    tables = [table for table in tables if table.columns]
-    if not tables:
+    matrices = [matrix for matrix in matrices if matrix.columns]
+    if not matrices:
         return source.emptied()
-    columns = [column for table in tables for column in table.columns]
+    columns = [column for matrix in matrices for column in matrix.columns]
     dtype = common_type(columns)
     if not as_frame:
         columns = [dataclasses.replace(column, dtype=dtype) for column in columns]
-    names = [table.value_as(stored_type(dtype)) for table in tables]
-    name = names[0] if len(names) == 1 else tables[0].graph.add("Concat", *names, axis=1)
-    return Table(tables[0].nodes, name, tuple(columns), sparse)
+    names = [matrix.value_as(stored_type(dtype)) for matrix in matrices]
+    name = names[0] if len(names) == 1 else matrices[0].graph.add("Concat", *names, axis=1)
+    return Matrix(matrices[0].nodes, name, tuple(columns), sparse)
 
 
-def require_exact(columns: Sequence[Column], consumer: Any) -> None:
+def require_exact(columns: Sequence[MatrixColumn], consumer: Any) -> None:
     """Refuse if `consumer` would compare values whose last digits are not scikit-learn's."""
     for column in columns:
         if column.inexact_step:

@@ -1,0 +1,82 @@
+"""The readers, and how to know the sources of each. A new source is one more entry."""
+
+import dataclasses
+import importlib
+from typing import Any, NamedTuple
+
+from ort_treeop.conversion.model import Model, Options
+from ort_treeop.conversion.tree_model import TreeModel
+from ort_treeop.errors import TreeOpError
+
+
+class Reader(NamedTuple):
+    module: str
+    """In `readers`, with `read(content, options) -> Model`. It is imported when it is needed."""
+    name: str
+    options: tuple[str, ...] = ()
+    """Which of `_RARE_OPTIONS` it takes."""
+    package: str | None = None
+    """It reads an object whose class, or a base class, is in this package."""
+    magic: bytes | None = None
+    """It reads the bytes of a file whose start matches this pattern."""
+    first_words: str | None = None
+    """It reads the text of a file whose start matches this pattern."""
+    keys: tuple[str, ...] = ()
+    """It reads a JSON document that has one of these keys."""
+    folder_holds: str | None = None
+    """It reads the path of a folder in which this glob finds something."""
+
+
+# Any document or file that no other reader claims, since its formats have no mark.
+LAST_RESORT = Reader(
+    "tensorflow", "TensorFlow's generic tree format", ("feature_order",), "google.protobuf"
+)
+# The boosters' wrappers derive from scikit-learn's classes, so they come first.
+READERS = (
+    Reader(
+        "xgboost",
+        "XGBoost",
+        ("missing",),
+        "xgboost",
+        # UBJSON; and the old format, which mostly has no mark but two names after its header.
+        magic=rb"(?s)\{[iUIlL#$]|binf|.{136}.\0{7}[\w:-]+.\0{7}(gbtree|dart|gblinear)",
+        first_words=r'booster\[0\]|0:(\[|leaf=)|\[\s*\{\s*"nodeid"',
+        keys=("learner", "Model"),
+    ),
+    Reader(
+        "lightgbm", "LightGBM", (), "lightgbm", first_words=r"tree\s*[\r\n]", keys=("tree_info",)
+    ),
+    Reader("catboost", "CatBoost", (), "catboost", magic=b"CBM1", keys=("features_info",)),
+    Reader("sklearn", "scikit-learn", ("missing",), "sklearn"),
+    LAST_RESORT,
+)
+SUPPORTED = ", ".join(reader.name for reader in READERS) + " or ONNX"
+_RARE_OPTIONS = ("feature_order", "missing")
+
+
+def reader_of(model: Any) -> Reader:
+    """The reader of a model object, or of a parsed JSON document."""
+    if isinstance(model, dict):
+        return next((each for each in READERS if model.keys() & each.keys), LAST_RESORT)
+    if isinstance(model, type):
+        raise TreeOpError(f"{model.__name__} is a class: pass a fitted instance of it")
+    modules = [f"{kind.__module__}." for kind in type(model).__mro__]
+    for reader in READERS:
+        if any(module.startswith(f"{reader.package}.") for module in modules):
+            return reader
+    raise TreeOpError(
+        f"cannot convert a {type(model).__name__}: pass a fitted model, or the path of a model "
+        f"file, from {SUPPORTED}"
+    )
+
+
+def read_model(reader: Reader, content: Any, options: Options) -> Model:
+    unfit = (name for name in _RARE_OPTIONS if name not in reader.options)
+    options.refuse(*unfit, source=f"a model from {reader.name}")
+    module = importlib.import_module(f"ort_treeop.conversion.readers.{reader.module}")
+    model: Model = module.read(content, dataclasses.replace(options, read_object=_read_object))
+    return model.as_raw_scores() if options.raw_scores and isinstance(model, TreeModel) else model
+
+
+def _read_object(model: Any, options: Options) -> Model:
+    return read_model(reader_of(model), model, options)

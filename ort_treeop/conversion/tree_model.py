@@ -1,0 +1,145 @@
+"""The model of one forest, with the arithmetic around it."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ort_treeop.conversion.model import Answers, Emitted, Output
+from ort_treeop.conversion.writer.labels import classifier_outputs
+from ort_treeop.conversion.writer.links import Step, identity, sigmoid, sigmoid_of_negated, softmax
+from ort_treeop.conversion.writer.tree_node import add_tree_node
+from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.forest import Forest
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.metadata import Metadata
+
+
+@dataclass
+class TreeModel:
+    """
+        margins = after(forest(before(X))) * scale + base       [N, n_scores]
+        result  = link(margins * slope)
+
+    `metadata.task` picks the outputs:
+
+    - regression: `prediction` is the result.
+    - classification, with K outputs in `metadata.classes` and C classes in the largest:
+      `n_scores` is `K * C`, and the link sees `[N, C]`, or `[N, K, C]` if K > 1. With two classes
+      it may be K instead: the result is then the second class's probability. The label is the
+      class with the largest margin or probability; the first wins a tie.
+    - anything else: `outputs` makes them.
+    """
+
+    forest: Forest
+    metadata: Metadata
+    before: Step = identity
+    """From `X` to the `[N, forest.n_features]` matrix that the trees read."""
+    tree_columns: Sequence[int | None] = ()
+    """If `before` changes the columns: the column of `X` behind each, or None."""
+    after: Step = identity
+    n_scores: int | None = None
+    """The width of what `after` gives, if that is not `forest.n_targets`."""
+    scale: ArrayLike = 1.0
+    base: ArrayLike = 0.0
+    slope: float = 1.0
+    link: Step = identity
+    second_wins_tie: bool = False
+    """With one margin for two classes, a margin of 0 gives the second class."""
+    cutoff: float = 0.0
+    """With one margin and a sigmoid, the margin above which the second class wins."""
+    outputs: Callable[[Graph, str], dict[str, Output]] | None = None
+    """Makes the outputs of the result, in place of the usual ones."""
+    needs_float64: bool = False
+    """The trees add in float64 even in a float32 graph."""
+    answers: Answers = field(default_factory=dict)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.metadata.precision)
+
+    @property
+    def width(self) -> int:
+        """The number of margins."""
+        return self.n_scores or self.forest.n_targets
+
+    def as_raw_scores(self) -> "TreeModel":
+        """The model that ends at the margins."""
+        metadata = dataclasses.replace(
+            self.metadata,
+            task="regression",
+            raw_scores=True,
+            classes=(),
+            class_dtype=None,
+            predict_returns="prediction",
+            predict_ndim=1 if self.width == 1 else 2,
+            proba_layout="matrix",
+        )
+        return dataclasses.replace(self, metadata=metadata, slope=1.0, link=identity, outputs=None)
+
+    def emit(self, graph: Graph, rows: str) -> Emitted:
+        if self.needs_float64 and graph.dtype != np.float64:
+            graph, rows = graph.of_type(np.float64), graph.cast(rows, np.float64)
+        trees = add_tree_node(graph, self.forest, self.before(graph, rows))
+        sums = self.after(graph, trees.scores)
+        if self.metadata.task == "classification" and self.outputs is None:
+            outputs = classifier_outputs(graph, self.metadata.classes, *self._classify(graph, sums))
+        else:
+            result = self.link(graph, self._margins(graph, sums, self.slope))
+            outputs = {"prediction": Output(result, [self.width], graph.dtype)}
+            if self.outputs is not None:
+                outputs = self.outputs(graph, result)
+        columns = self.tree_columns
+        if trees.category_columns:
+            columns = columns or range(self.metadata.n_features)
+        return Emitted(outputs, (*columns, *(columns[n] for n in trees.category_columns)))
+
+    def _margins(self, graph: Graph, sums: str, factor: ArrayLike) -> str:
+        """The margins times `factor`. One margin times several factors gives a column for each."""
+        scale, base = (np.multiply(term, factor) for term in (self.scale, self.base))
+        scaled, shifted = np.any(scale != 1), np.any(base != 0)
+        if self.width == 1 and (scaled or shifted):
+            # Broadcasting over a single column costs ONNX Runtime 11 ns a row; this costs 2 to 4.
+            return graph.add("Gemm", sums, scale.reshape(1, -1), base.reshape(-1))
+        if scaled:
+            sums = graph.add("Mul", sums, scale)
+        return graph.add("Add", sums, base) if shifted else sums
+
+    def _classify(self, graph: Graph, sums: str) -> tuple[str, str]:
+        """The winner's position, and the probabilities."""
+        n_outputs, n_classes = len(self.metadata.classes), max(map(len, self.metadata.classes))
+        if (self.width, n_classes) == (n_outputs, 2):
+            return self._two_classes(graph, sums)
+        if self.width != n_outputs * n_classes:
+            raise TreeOpError(f"the model has {self.width} scores for {n_classes} classes")
+        margins = self._margins(graph, sums, self.slope)
+        if n_outputs > 1:
+            margins = graph.add("Reshape", margins, graph.integers([0, n_outputs, n_classes]))
+        probabilities = self.link(graph, margins)
+        # This link keeps the order, and margins still differ where probabilities round alike.
+        ranked = margins if self.link is softmax else probabilities
+        return graph.add("ArgMax", ranked, axis=1 + (n_outputs > 1), keepdims=0), probabilities
+
+    def _two_classes(self, graph: Graph, sums: str) -> tuple[str, str]:
+        """From one margin for each output."""
+        if self.link is sigmoid and self.width == 1 and self.cutoff == 0:
+            # The usual case, in the fewest nodes: each costs half a microsecond a call.
+            negated = self._margins(graph, sums, [self.slope, -self.slope])
+            last = int(self.second_wins_tie)
+            winner = graph.add("ArgMin", negated, axis=1, keepdims=0, select_last_index=last)
+            return winner, sigmoid_of_negated(graph, negated)
+
+        margins = self._margins(graph, sums, self.slope)
+        if self.width > 1:
+            margins = graph.add("Reshape", margins, graph.integers([0, self.width, 1]))
+        if self.link is sigmoid:
+            ranked, tie = margins, self.cutoff
+            probabilities = sigmoid_of_negated(graph, graph.add("MatMul", margins, [[1, -1]]))
+        else:
+            ranked, tie = self.link(graph, margins), 0.5
+            probabilities = graph.add("Add", graph.add("MatMul", ranked, [[-1, 1]]), [1, 0])
+        ranked = graph.add("Squeeze", ranked, graph.integers([-1]))
+        second = graph.add("GreaterOrEqual" if self.second_wins_tie else "Greater", ranked, tie)
+        return graph.cast(second, np.int64), probabilities
