@@ -8,9 +8,15 @@ from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from ort_treeop import TreeOpError, convert
+from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.readers.sklearn import read
+from ort_treeop.conversion.sources import convert_source, open_source
 from ort_treeop.metadata import read_metadata
+from ort_treeop.predictor import Predictor
 from tests.convert import data
 from tests.convert.support import (
     DTYPES,
@@ -21,6 +27,7 @@ from tests.convert.support import (
     run_stock,
     tree_nodes,
 )
+from tests.predict.trainers import assert_same_answer
 
 WHOLE_TRAIN, WHOLE_HELD_OUT = np.nan_to_num(data.TRAIN), np.nan_to_num(data.HELD_OUT)
 WORDS = np.array(["low", "médium", "high"])[data.THREE]
@@ -340,3 +347,39 @@ def test_options_that_mean_nothing_for_a_forest_are_refused(option):
     fitted = ensemble.RandomForestRegressor(max_depth=1, **FEW).fit(data.TRAIN, data.REAL)
     with pytest.raises(TreeOpError, match="does not apply"):
         convert(fitted, **option)
+
+
+@pytest.mark.parametrize("options", [{}, {"raw_scores": True}, {"rounds": 2}], ids=str)
+@pytest.mark.parametrize(
+    ("estimator", "target"),
+    [
+        *itertools.product(BOOSTERS, [data.BINARY, WORDS]),
+        (ensemble.HistGradientBoostingRegressor("poisson", **HISTOGRAM), data.POSITIVE),
+        (ensemble.AdaBoostRegressor(**FEW), data.REAL),
+        (ensemble.IsolationForest(**FEW), None),
+        (tree.DecisionTreeClassifier(max_depth=3), np.column_stack([data.BINARY, data.THREE])),
+        (GridSearchCV(make_pipeline(StandardScaler(), BOOSTERS[0]), {}, cv=2), data.BINARY),
+    ],
+    ids=name,
+)
+def test_a_model_carries_its_trainers_answers_under_the_options(estimator, target, options):
+    if "rounds" in options and isinstance(
+        estimator, ensemble.IsolationForest | tree.BaseDecisionTree
+    ):
+        options = {}
+    source = open_source(clone(estimator).fit(WHOLE_TRAIN, target), allow_pickle=False)
+    converted = convert_source(source, Options(np.dtype(np.float64), **options))
+    predictor = Predictor(converted.proto, threads=1)
+    assert "predict" in converted.answers
+    for method, answer in converted.answers.items():
+        assert_same_answer(getattr(predictor, method)(WHOLE_HELD_OUT), answer(WHOLE_HELD_OUT))
+
+
+def test_nodes_carry_their_covers_and_the_numbers_that_apply_gives():
+    weights = np.arange(len(data.TRAIN)) % 3 + 0.5
+    fitted = tree.DecisionTreeRegressor(max_depth=3).fit(data.TRAIN, data.REAL, weights)
+    forest, leaves = read(fitted, Options()).forest, fitted.apply(data.TRAIN)
+    reached = np.bincount(leaves, weights)[forest.node_id[~forest.is_split]]
+    np.testing.assert_allclose(forest.cover[~forest.is_split], reached)
+    boosted = read(clone(BOOSTERS[1]).fit(data.TRAIN, data.BINARY), Options()).forest
+    assert set(boosted.cover[boosted.roots]) == {len(data.TRAIN)}

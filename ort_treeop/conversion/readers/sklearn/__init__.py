@@ -17,8 +17,8 @@ from ort_treeop.conversion.readers.sklearn import (
     pipeline,
     trees,
 )
+from ort_treeop.conversion.readers.sklearn.answers import Answered, changes_answers, public_answers
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of, require_fitted
-from ort_treeop.conversion.tree_model import TreeModel as TreeModel
 from ort_treeop.errors import TreeOpError
 
 _OLDEST_VERSION = (1, 6)
@@ -54,6 +54,9 @@ def read(estimator: Any, options: Options) -> Model:
     if kind is BaseSearchCV:
         if not hasattr(estimator, "best_estimator_"):
             raise TreeOpError(f"the {name_of(estimator)} holds no model: fit it with refit=True")
-        return options.read_inner(estimator.best_estimator_)
+        best = options.read_inner(estimator.best_estimator_)
+        if changes_answers(options):
+            return best
+        return Answered(best, public_answers(estimator, best.metadata))
     options.refuse("missing", source="a scikit-learn model")
     return _READERS[kind](estimator, options)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.readers.sklearn.answers import boosted_answers
 from ort_treeop.conversion.readers.sklearn.fitted import describe
 from ort_treeop.conversion.readers.sklearn.trees import TREES, as_forest, as_tree, require_members
 from ort_treeop.conversion.tree_model import TreeModel
@@ -27,16 +28,20 @@ def read_classifier(estimator: Any, options: Options) -> TreeModel:
         return as_tree(member, weight * (choice[:, None] == np.arange(len(target))), target)
 
     forest = as_forest(estimator, map(voting, members, weights), 1 if n_classes == 2 else n_classes)
+    metadata = describe(estimator)
+    answers = boosted_answers(estimator, metadata, options)
     if n_classes == 2:
-        return TreeModel(forest, describe(estimator), scale=2 / weights.sum(), link=links.sigmoid)
+        scale = 2 / weights.sum()
+        return TreeModel(forest, metadata, scale=scale, link=links.sigmoid, answers=answers)
     others = max(n_classes - 1, 1)
     return TreeModel(
         forest,
-        describe(estimator),
+        metadata,
         scale=n_classes / others / weights.sum(),
         base=-1 / others,
         slope=1 / others,
         link=links.softmax,
+        answers=answers,
     )
 
 
@@ -54,8 +59,9 @@ def read_regressor(estimator: Any, options: Options) -> TreeModel:
         reached = graph.cast(graph.add("GreaterOrEqual", running, half), np.int32)
         return graph.add("GatherElements", ascending, graph.add("ArgMax", reached, axis=1), axis=1)
 
-    forest = as_forest(estimator, trees, len(members))
-    return TreeModel(forest, describe(estimator), after=median, n_scores=1)
+    forest, metadata = as_forest(estimator, trees, len(members)), describe(estimator)
+    answers = boosted_answers(estimator, metadata, options)
+    return TreeModel(forest, metadata, after=median, n_scores=1, answers=answers)
 
 
 def _kept(estimator: Any, options: Options) -> tuple[list[Any], NDArray[np.float64]]:

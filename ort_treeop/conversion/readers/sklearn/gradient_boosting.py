@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.readers.sklearn.answers import boosted_answers
 from ort_treeop.conversion.readers.sklearn.categories import is_nan, is_number
 from ort_treeop.conversion.readers.sklearn.fitted import describe, known_class, name_of, plain
 from ort_treeop.conversion.readers.sklearn.trees import as_forest, as_tree
@@ -33,9 +34,11 @@ def read_classic(estimator: Any, options: Options) -> TreeModel:
         for stage in stages
         for target, tree in enumerate(stage)
     )
+    metadata = describe(estimator)
     return TreeModel(
         as_forest(estimator, trees, stages.shape[1]),
-        describe(estimator),
+        metadata,
+        answers=boosted_answers(estimator, metadata, options),
         scale=estimator.learning_rate,
         base=_initial_margins(estimator),
         second_wins_tie=True,
@@ -77,13 +80,17 @@ def read_histogram(estimator: Any, options: Options) -> TreeModel:
         for target, predictor in enumerate(stage)
     )
     tables = tuple(each.table for each in categories if each.table is not None)
+    metadata, link = describe(estimator, precision="float64", categories=tables), _link(estimator)
     return TreeModel(
         Forest.from_trees(
             trees, n_targets=estimator.n_trees_per_iteration_, n_features=len(columns)
         ),
-        describe(estimator, precision="float64", categories=tables),
+        metadata,
+        answers=boosted_answers(
+            estimator, metadata, options, has_log_link=link["link"] is links.exp
+        ),
         base=estimator._baseline_prediction.ravel(),
-        **_link(estimator),
+        **link,
     )
 
 
@@ -134,4 +141,5 @@ def _histogram_tree(
         mode=np.where(is_set, Mode.MEMBER, Mode.LEQ),
         missing_true=missing_true,
         sets=sets,
+        cover=nodes["count"],
     )

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.ensemble._iforest import _average_path_length
 
 from ort_treeop.conversion.model import Options, Output
+from ort_treeop.conversion.readers.sklearn.answers import public_answers
 from ort_treeop.conversion.readers.sklearn.fitted import describe
 from ort_treeop.conversion.readers.sklearn.trees import as_forest, as_tree
 from ort_treeop.conversion.tree_model import TreeModel
@@ -43,9 +44,17 @@ def read(estimator: Any, options: Options) -> TreeModel:
 
     # The anomaly score is 2 ** -(mean path length / usual length), or 1/2 for one-row trees.
     usual_length = _average_path_length([estimator._max_samples])[0]
+    metadata = describe(estimator, task="outlier_detection", predict_returns="label")
+
+    def mean_path_length(rows: Any) -> Any:
+        return -np.log2(-estimator.score_samples(rows)) * (usual_length or 1.0)
+
     return TreeModel(
         as_forest(estimator, trees, 1),
-        describe(estimator, task="outlier_detection", predict_returns="label"),
+        metadata,
+        answers={"predict": mean_path_length}
+        if options.raw_scores
+        else public_answers(estimator, metadata),
         scale=1 / len(estimator.estimators_),
         base=0.0 if usual_length else 1.0,
         slope=-math.log(2) / (usual_length or 1.0),

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.readers.sklearn.answers import as_margins, public_answers
 from ort_treeop.conversion.readers.sklearn.fitted import describe, known_class, name_of
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.errors import TreeOpError
@@ -39,6 +40,7 @@ def as_tree(
         value=value,
         target=target,
         missing_true=tree.missing_go_to_left != 0,
+        cover=tree.weighted_n_node_samples,
     )
 
 
@@ -77,10 +79,24 @@ def read_averaged(estimator: Any, options: Options) -> TreeModel:
     )
     forest = as_forest(estimator, trees, n_outputs * (1 if classes is None else len(classes)))
     model = TreeModel(forest, describe(estimator, n_outputs=n_outputs))
+    model.answers = public_answers(estimator, model.metadata)
+    if options.raw_scores:
+        model.answers = {"predict": lambda rows: as_margins(_averages(estimator, rows))}
     if n_members > 1:
         # Dividing as scikit-learn does, rather than scaling, keeps its ties between classes.
         model.after = lambda graph, sums: graph.add("Div", sums, n_members)
     return model
+
+
+def _averages(estimator: Any, rows: Any) -> Any:
+    """The values, or each output's class fractions side by side, padded to one width."""
+    if not is_classifier(estimator):
+        return estimator.predict(rows)
+    fractions = estimator.predict_proba(rows)
+    if not isinstance(fractions, list):
+        return fractions
+    width = max(each.shape[1] for each in fractions)
+    return np.hstack([np.pad(each, [(0, 0), (0, width - each.shape[1])]) for each in fractions])
 
 
 def _members(

@@ -5,6 +5,8 @@ unless the caller says otherwise, because the steps compute in the precision tha
 """
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 
 from ort_treeop.conversion.model import Answers, Emitted, Model, Options
+from ort_treeop.conversion.readers.sklearn.answers import Answered, changes_answers, public_answers
 from ort_treeop.conversion.readers.sklearn.fitted import feature_names, known_class, name_of
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import PREFIX as PREFIX
@@ -42,7 +45,10 @@ def read(pipeline: Any, options: Options) -> Model:
     steps = [step for step in steps if not is_skipped(step)]
     if is_skipped(final):
         raise TreeOpError("the Pipeline does not end in a model")
-    return PipelineModel(steps, final, options) if steps else options.read_inner(final)
+    model = PipelineModel(steps, final, options) if steps else options.read_inner(final)
+    if changes_answers(options):
+        return model
+    return Answered(model, public_answers(pipeline, model.metadata))
 
 
 class PipelineModel:
@@ -57,7 +63,10 @@ class PipelineModel:
         if not matrix.columns:
             raise TreeOpError("no column reaches the Pipeline's model")
         self._inner = options.read_inner(final, example=None)
-        self.answers: Answers = {}
+        self.answers: Answers = {
+            name: functools.partial(_behind, steps, answer)
+            for name, answer in self._inner.answers.items()
+        }
 
         inner = self._inner.metadata
         _check_what_the_model_gets(final, inner, matrix, inputs)
@@ -97,6 +106,12 @@ class PipelineModel:
         for step in self._steps:
             matrix = apply(step, matrix, inputs)
         return matrix, inputs
+
+
+def _behind(steps: list[Any], answer: Callable[[Any], Any], rows: Any) -> Any:
+    for step in steps:
+        rows = step.transform(rows)
+    return answer(rows)
 
 
 def _flattened(pipeline: Any) -> list[Any]:

@@ -1,0 +1,72 @@
+"""What a live estimator answers, for the check of its conversion."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from ort_treeop.conversion.model import Answers, Emitted, Model, Options
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.metadata import Metadata
+
+_METHODS = {
+    "regression": ("predict",),
+    "classification": ("predict", "predict_proba"),
+    "outlier_detection": ("predict", "decision_function"),
+}
+
+
+def changes_answers(options: Options) -> bool:
+    """Whether the conversion is meant to differ from the object's own methods."""
+    return options.rounds is not None or options.raw_scores or options.missing is not None
+
+
+def public_answers(estimator: Any, metadata: Metadata) -> Answers:
+    names = _METHODS[metadata.task]
+    return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
+
+
+def boosted_answers(
+    estimator: Any, metadata: Metadata, options: Options, *, has_log_link: bool = False
+) -> Answers:
+    """After the first `options.rounds` rounds, and as margins if raw scores are asked for."""
+
+    def method(name: str) -> Callable[[Any], Any]:
+        if options.rounds is None:
+            return getattr(estimator, name)
+        staged, last = getattr(estimator, f"staged_{name}"), options.rounds - 1
+        return lambda rows: next(itertools.islice(staged(rows), last, None))
+
+    if not options.raw_scores:
+        return {name: method(name) for name in _METHODS[metadata.task]}
+    if is_classifier(estimator):
+        return {"predict": lambda rows: as_margins(method("decision_function")(rows))}
+    predict = method("predict")
+    return {"predict": (lambda rows: np.log(predict(rows))) if has_log_link else predict}
+
+
+def as_margins(scores: Any) -> Any:
+    """Raw scores in Predictor's shape, in which one column is a vector."""
+    return scores[:, 0] if scores.shape[1:] == (1,) else scores
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A model that is checked against the object that holds it."""
+
+    inner: Model
+    answers: Answers
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.inner.metadata
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.inner.dtype
+
+    def emit(self, graph: Graph, rows: str) -> Emitted:
+        return self.inner.emit(graph, rows)
