@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ort_treeop.cli.options import add_allow_pickle, check_timeout
 from ort_treeop.conformance import report
-from ort_treeop.conformance.audit import InvalidModelError, NodeAudit, audit_model
+from ort_treeop.conformance.audit import InvalidModelError, audit_model
 from ort_treeop.conformance.case import Case, Status, Verdict
-from ort_treeop.conformance.cases import all_cases
+from ort_treeop.conformance.cases import named_cases
 from ort_treeop.conformance.export import export_cases
 from ort_treeop.conformance.runner import Results, run_side_by_side
 from ort_treeop.converter import load_model
@@ -25,7 +26,6 @@ from ort_treeop.files import atomic_output
 EXIT_FAILED = 1
 CASE_TIME_LIMIT = 3.0
 MODEL_TIME_LIMIT = 120.0
-LONGEST_TIME_LIMIT = 86_400
 
 
 @dataclass
@@ -66,9 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write the cases in ONNX's backend test layout, and run nothing",
     )
-    parser.add_argument(
-        "--allow-pickle", action="store_true", help="open a pickle or joblib file: that runs code"
-    )
+    add_allow_pickle(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -78,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
             model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
             cases = [audit.case for audit in audit_model(model)]
         else:
-            cases = _named_cases(arguments.only)
+            cases = named_cases(arguments.only)
         export_cases(cases, arguments.export)
         print(f"Wrote {len(cases)} cases to {arguments.export}")
         return 0
@@ -112,8 +110,7 @@ def _settle(arguments: argparse.Namespace) -> None:
         raise TreeOpError("--only chooses among the named cases, so it does not go with a model")
     if arguments.timeout is None:
         arguments.timeout = MODEL_TIME_LIMIT if arguments.model else CASE_TIME_LIMIT
-    if not 0 < arguments.timeout <= LONGEST_TIME_LIMIT:
-        raise TreeOpError(f"--timeout must be above 0 and at most {LONGEST_TIME_LIMIT} seconds")
+    check_timeout(arguments.timeout)
     paths = [
         os.path.realpath(path)
         for path in (arguments.model, arguments.json, arguments.junit)
@@ -121,14 +118,6 @@ def _settle(arguments: argparse.Namespace) -> None:
     ]
     if len(set(paths)) < len(paths):
         raise TreeOpError("the model, --json and --junit must be different files")
-
-
-def _named_cases(only: str | None) -> list[Case]:
-    text = (only or "").lower()
-    cases = [case for case in all_cases() if text in case.name or text in case.feature]
-    if not cases:
-        raise TreeOpError(f"no case has {only!r} in its name or feature")
-    return cases
 
 
 def _run(runtimes: Sequence[str], cases: Sequence[Case], time_limit: float) -> list[Results]:
@@ -145,7 +134,7 @@ def _run(runtimes: Sequence[str], cases: Sequence[Case], time_limit: float) -> l
 
 
 def _check_runtimes(arguments: argparse.Namespace) -> _Outcome:
-    cases = _named_cases(arguments.only)
+    cases = named_cases(arguments.only)
     results = _run(arguments.runtime, cases, arguments.timeout)
     lines = [line for each in results for line in report.findings(cases, each)]
     lines += [*[""] * bool(lines), *report.table(cases, results), ""]
@@ -176,7 +165,7 @@ def _check_model(arguments: argparse.Namespace) -> _Outcome:
     results = _run(list(dict.fromkeys([*arguments.runtime, "builtin"])), cases, arguments.timeout)
     lines = [f"{arguments.model} is valid."]
     for audit in audits:
-        lines += ["", *_describe_node(audit, results)]
+        lines += ["", *report.node_findings(audit, results)]
     about["nodes"] = [
         {
             "name": audit.case.name,
@@ -190,17 +179,3 @@ def _check_model(arguments: argparse.Namespace) -> _Outcome:
     ]
     asked_for = results[: len(arguments.runtime)]
     return _Outcome(not any(each.failed for each in asked_for), cases, results, lines, about)
-
-
-def _describe_node(audit: NodeAudit, results: Sequence[Results]) -> list[str]:
-    lines = [audit.summary, f"  On {len(audit.case.X):,} rows around its thresholds:"]
-    for each in results:
-        verdict = each.verdicts[audit.case.name]
-        explanation = "" if verdict.status == Status.PASS else f": {report.explain(verdict)}"
-        lines.append(f"    {each.runtime:<10} {verdict.status}{explanation}")
-    for heading, only_rounding in ("Known faults", False), ("Rounding errors", True):
-        found = [fault for fault in audit.faults if fault.only_rounding == only_rounding]
-        if found or not only_rounding:
-            lines.append(f"  {heading} of the builtin that it can meet:{'' if found else ' none'}")
-            lines += [f"    - {fault.description}" for fault in found]
-    return lines

@@ -1,6 +1,7 @@
 """`ort-treeop compare`: the plugin and the builtin operator on the same rows."""
 
 import argparse
+import functools
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ort_treeop.conformance.nodes import tree_nodes
+from ort_treeop.cli.options import add_allow_pickle, check_timeout
 from ort_treeop.conformance.rows import rows_around_thresholds
 from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
-from ort_treeop.tools.compare.data import Feeds, graph_inputs, read_feeds
+from ort_treeop.forest.nodes import tree_nodes
+from ort_treeop.graphs.walking import graph_inputs
+from ort_treeop.tools.compare.data import Feeds, read_feeds
 from ort_treeop.tools.compare.difference import DEFAULT_TOLERANCE, Difference, compare_output
-from ort_treeop.tools.compare.trial import Failure, Trial, fixed_batch, run_trial
+from ort_treeop.tools.compare.trial import TIME_LIMIT, Failure, Trial, fixed_batch, run_trial
 
 DEFAULT_ROWS = 10_240
 EXIT_DIFFERENT = 1
@@ -40,11 +43,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the relative gap that still counts as rounding (default: %(default)s)",
     )
     parser.add_argument(
-        "--extensions", action="store_true", help="load onnxruntime-extensions on both sides"
+        "--timeout",
+        type=float,
+        default=TIME_LIMIT,
+        metavar="SECONDS",
+        help="how long each side may take to load, and again to run (default: %(default)g)",
     )
     parser.add_argument(
-        "--allow-pickle", action="store_true", help="open a pickle or joblib file: that runs code"
+        "--extensions", action="store_true", help="load onnxruntime-extensions on both sides"
     )
+    add_allow_pickle(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -52,13 +60,17 @@ def run(arguments: argparse.Namespace) -> int:
         raise TreeOpError(f"--rows must be 1 or more, not {arguments.rows}")
     if not 0 <= arguments.tolerance < np.inf:
         raise TreeOpError(f"--tolerance must be a number from 0, not {arguments.tolerance}")
+    check_timeout(arguments.timeout)
     model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
-    if not tree_nodes(model) or not graph_inputs(model):
+    if not tree_nodes(model) or not graph_inputs(model.graph):
         raise TreeOpError(f"{arguments.model} has no tree operator that takes rows")
     feeds = _feeds(model, arguments)
     count = len(next(iter(feeds.values())))
 
-    plugin = run_trial(model, feeds, plugin=True, extensions=arguments.extensions)
+    trial = functools.partial(
+        run_trial, model, feeds, extensions=arguments.extensions, time_limit=arguments.timeout
+    )
+    plugin = trial(plugin=True)
     if isinstance(plugin, Failure):
         made_up = plugin.stage == "run" and not arguments.data
         hint = " (if made-up rows do not suit the model, pass real ones with --data)" * made_up
@@ -74,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
     _say("Rows", f"{count:,} {origin}; {fixed_batch(model) or count:,} a call, on one thread")
     _say("Plugin", f"{_pace(plugin, count)} ({ran[0].isa})")
 
-    builtin = run_trial(model, feeds, plugin=False, extensions=arguments.extensions)
+    builtin = trial(plugin=False)
     if isinstance(builtin, Failure):
         _say("Builtin", f"cannot {builtin.stage} this model: {builtin.reason}")
         return EXIT_DIFFERENT

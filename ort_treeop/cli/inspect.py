@@ -3,20 +3,18 @@
 import argparse
 import csv
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
+from ort_treeop.cli.options import add_allow_pickle
 from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import protect_inputs
-from ort_treeop.forest.shape import measure
 from ort_treeop.metadata import read_metadata
 from ort_treeop.tools.inspect import drawing
 from ort_treeop.tools.inspect.names import Names
 from ort_treeop.tools.inspect.operators import PlannedOperator, read_operators
+from ort_treeop.tools.inspect.summary import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B,...",
         help="names for the columns, as in a CSV header, if the model holds none",
     )
-    parser.add_argument(
-        "--allow-pickle", action="store_true", help="open a pickle or joblib file: that runs code"
-    )
+    add_allow_pickle(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -48,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not named:
         raise TreeOpError(f"{arguments.model} has no tree operator")
     if arguments.tree is None:
-        print("\n\n".join("\n".join(_summary(*each)) for each in named))
+        print("\n\n".join("\n".join(summary(*each)) for each in named))
     else:
         _draw(named, arguments)
     return 0
@@ -81,9 +77,7 @@ def _draw(named: Sequence[tuple[PlannedOperator, Names]], arguments: argparse.Na
     for operator, names in named:
         forest = operator.forest
         if 0 <= (tree := arguments.tree - first) < len(forest.roots):
-            cut = drawing.draw_tree(
-                forest, measure(forest), names, tree, arguments.output, arguments.depth
-            )
+            cut = drawing.draw_tree(forest, names, tree, arguments.output, arguments.depth)
             if cut and arguments.depth is None:
                 print(
                     f"Drew the top {drawing.MOST_SPLITS} splits. Dashed boxes stand for the rest.",
@@ -92,43 +86,3 @@ def _draw(named: Sequence[tuple[PlannedOperator, Names]], arguments: argparse.Na
             return
         first += len(forest.roots)
     raise TreeOpError(f"there is no tree {arguments.tree}: the model has {first:,}, counted from 0")
-
-
-def _summary(operator: PlannedOperator, names: Names) -> Iterator[str]:
-    forest, kernel, shape = operator.forest, operator.kernel, measure(operator.forest)
-    splits = shape.reachable & forest.is_split
-    uses: Counter[str] = Counter()
-    columns, counts = np.unique(forest.feature[splits & (shape.depth > 0)], return_counts=True)
-    for column, count in zip(columns.tolist(), counts.tolist(), strict=True):
-        uses[names.feature(column)] += count
-    total = uses.total()
-
-    origin = "" if operator.reads_graph_input else ", computed by earlier nodes"
-    engines = ", ".join(f"{name}: {trees:,}" for name, trees in kernel.engines.items() if trees)
-    facts = {
-        "Operator": kernel.operator + (f", named {kernel.node!r}" if kernel.node else ""),
-        "Input": f"{operator.dtype}{origin}",
-        "Targets": f"{forest.n_targets:,}",
-        "Trees": f"{len(forest.roots):,}",
-        "Depth": _spread(shape.depth[forest.roots]),
-        "Leaves per tree": _spread(shape.leaves[forest.roots]),
-        "Splits": f"{total:,}",
-        "Leaves": f"{np.count_nonzero(shape.reachable & ~splits):,}",
-        "Trees by engine": engines or "none",
-        "Instruction set": kernel.isa,
-        "Kernel's tables": f"{kernel.table_bytes:,} bytes",
-        "Features used": f"{len(uses):,}",
-    }
-    yield from (f"{label:<16} {text}" for label, text in facts.items())
-    if uses:
-        yield f"\n{'Splits':>9} {'Share':>6}  Feature"
-    for name, count in uses.most_common():
-        yield f"{count:>9,} {count / total:>6.1%}  {name}"
-
-
-def _spread(values: np.ndarray) -> str:
-    if len(values) == 0:
-        return "none"
-    if values.min() == values.max():
-        return f"{values[0]:,.9g}"
-    return f"{values.min():,.9g} to {values.max():,.9g}, mean {np.round(values.mean(), 1):,.9g}"

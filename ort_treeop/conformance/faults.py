@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 
-from ort_treeop.conformance.forest import Forest, read_forest
 from ort_treeop.conformance.nodes import MODES, REGRESSOR, V5, read_attributes
+from ort_treeop.conformance.oracle.trees import Trees, read_trees
 
 # The builtin loads a tree by recursion. With an 8 MB stack it dies a little past this depth.
 _SAFE_DEPTH = 10_000
@@ -24,7 +24,7 @@ class _Node:
         self.proto, self.operator, self.dtype = node, node.op_type, np.dtype(dtype)
         self.is_v5 = node.op_type == V5
         self.attributes = {attribute.name: attribute for attribute in node.attribute}
-        self.forest = forest = read_forest(node)
+        self.forest = forest = read_trees(node)
         self.transform, self.width = forest.transform, forest.n_targets
         self.is_classifier = forest.labels is not None
         self.has_one_score = forest.has_one_score_for_two_labels
@@ -108,7 +108,7 @@ def _merges_unlike_equality_tests(node: _Node) -> bool:
     return False
 
 
-def _compare_subtrees(forest: Forest, one: int, other: int) -> tuple[bool, bool]:
+def _compare_subtrees(forest: Trees, one: int, other: int) -> tuple[bool, bool]:
     """Whether they have the same tests and first weights; and whether nothing else differs."""
 
     def describe(link: int) -> tuple[object, object]:

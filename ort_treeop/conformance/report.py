@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
+from ort_treeop.conformance.audit import NodeAudit
 from ort_treeop.conformance.case import Case, Status, Verdict
 from ort_treeop.conformance.runner import Results
 
@@ -46,6 +47,20 @@ def findings(cases: Sequence[Case], results: Results) -> Iterator[str]:
         for (status, explanation), names in alike.items():
             others = f" and {len(names) - 1} more" if len(names) > 1 else ""
             yield f"  {status:<8} {names[0]}{others}: {explanation}"
+
+
+def node_findings(audit: NodeAudit, results: Sequence[Results]) -> list[str]:
+    lines = [audit.summary, f"  On {len(audit.case.X):,} rows around its thresholds:"]
+    for each in results:
+        verdict = each.verdicts[audit.case.name]
+        explanation = "" if verdict.status == Status.PASS else f": {explain(verdict)}"
+        lines.append(f"    {each.runtime:<10} {verdict.status}{explanation}")
+    for heading, only_rounding in ("Known faults", False), ("Rounding errors", True):
+        found = [fault for fault in audit.faults if fault.only_rounding == only_rounding]
+        if found or not only_rounding:
+            lines.append(f"  {heading} of the builtin that it can meet:{'' if found else ' none'}")
+            lines += [f"    - {fault.description}" for fault in found]
+    return lines
 
 
 def explain(verdict: Verdict) -> str:

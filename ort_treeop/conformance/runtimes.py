@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,20 +13,40 @@ import onnx
 import onnxruntime as ort
 
 from ort_treeop.conformance.case import Answer
-from ort_treeop.diagnostics import TracedSession
 from ort_treeop.errors import TreeOpError
 from ort_treeop.runtime.library import register
+from ort_treeop.runtime.session import Session, SessionError
 
 Runtime = Callable[[bytes, np.ndarray], Answer]
 
 
-def load_runtime(name: str) -> tuple[Runtime, str]:
+def answers(name: str, questions: Sequence[tuple[bytes, np.ndarray]]) -> Iterator[str | Answer]:
+    """The runtime's version, and then its answer for each model and input."""
+    try:
+        runtime, version = _load_runtime(name)
+    except Exception as error:
+        raise TreeOpError(_describe(error)) from error
+    yield version
+    for model, X in questions:
+        try:
+            yield runtime(model, X)
+        except Exception as error:
+            yield Answer(error=_describe(error))
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, SessionError):
+        return error.reason
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def _load_runtime(name: str) -> tuple[Runtime, str]:
     """Return a runtime and its version. `name` is a built-in name or an import path."""
     if name == "plugin":
         register()  # A library that cannot load must not pass as refusing the invalid models.
-        return _plugin, f"ort-treeop on onnxruntime {ort.__version__}"
+        return partial(_onnxruntime, True), f"ort-treeop on onnxruntime {ort.__version__}"
     if name == "builtin":
-        return _builtin, f"onnxruntime {ort.__version__}"
+        return partial(_onnxruntime, False), f"onnxruntime {ort.__version__}"
     if name == "reference":
         importlib.import_module("onnx.reference.ops")
         return _reference, f"onnx {onnx.__version__}"
@@ -39,29 +59,12 @@ def load_runtime(name: str) -> tuple[Runtime, str]:
     return partial(_backend, backend), version
 
 
-def _options() -> ort.SessionOptions:
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    return options
-
-
-def _run_session(session: ort.InferenceSession, X: np.ndarray) -> Answer:
-    outputs = session.run(None, {session.get_inputs()[0].name: X})
-    return Answer(outputs, shapes=[output.shape for output in session.get_outputs()])
-
-
-def _plugin(model: bytes, X: np.ndarray) -> Answer:
-    traced = TracedSession(model, options=_options())
-    answer = _run_session(traced.session, X)
-    if not any(kernel.calls for kernel in traced.kernels()):
+def _onnxruntime(plugin: bool, model: bytes, X: np.ndarray) -> Answer:
+    loaded = Session(model, plugin=plugin, threads=1)
+    outputs = loaded.run({loaded.session.get_inputs()[0].name: X})
+    if plugin and not any(kernel.calls for kernel in loaded.kernels()):
         raise SystemExit("the builtin operator ran in place of the plugin")
-    return answer
-
-
-def _builtin(model: bytes, X: np.ndarray) -> Answer:
-    session = ort.InferenceSession(model, _options(), providers=["CPUExecutionProvider"])
-    return _run_session(session, X)
+    return Answer(outputs, shapes=[output.shape for output in loaded.session.get_outputs()])
 
 
 def _reference(model: bytes, X: np.ndarray) -> Answer:

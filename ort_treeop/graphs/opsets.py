@@ -1,5 +1,7 @@
 """Raise a model's opsets to those that the rewritten nodes need, keeping its meaning."""
 
+from typing import Any
+
 import onnx
 import onnx.inliner
 import onnx.version_converter
@@ -74,7 +76,7 @@ def upgrade_label_encoder(node: onnx.NodeProto, input_type: onnx.TypeProto) -> N
     old = Attributes(node)
     names = old.strings("classes_strings")
     positions = range(len(names))
-    new = {
+    new: dict[str, Any] = {
         "default_int64": old.integer("default_int64"),
         "keys_strings": names,
         "values_int64s": positions,

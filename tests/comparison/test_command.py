@@ -66,7 +66,7 @@ def test_a_crash_in_the_trial_is_survived():
 
     feeds = {"X": np.zeros((1, 1), np.float32).view(Fatal)}
     outcome = run_trial(builders.v5([STUMP]).model(), feeds, plugin=False)
-    assert outcome == Failure("load", "it crashed its process (exit code 77)")
+    assert outcome == Failure("load", "it crashed: exit status 77")
 
 
 def test_nodes_before_the_trees_and_a_fixed_batch_size_are_honoured(compare):

@@ -8,8 +8,8 @@ import numpy as np
 import onnxruntime as ort
 
 from ort_treeop.conformance import oracle
-from ort_treeop.conformance.forest import read_forest
 from ort_treeop.conformance.nodes import MODES
+from ort_treeop.conformance.oracle.trees import read_trees
 from ort_treeop.diagnostics import ENGINES, TracedSession, available_isas
 
 
@@ -70,7 +70,7 @@ def assert_right(got, expected, *, exact, note=""):
 
 def has_sets(ensemble):
     """The lanes engine leaves such a forest to the walker. To it, equality is a set of one."""
-    return (read_forest(ensemble.node()).modes >= MODES.index("EQ")).any()
+    return (read_trees(ensemble.node()).modes >= MODES.index("EQ")).any()
 
 
 def assert_every_path_is_right(

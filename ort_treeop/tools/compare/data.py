@@ -8,19 +8,14 @@ import numpy as np
 import onnx
 
 from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.walking import graph_inputs
 
 Feeds = dict[str, np.ndarray]
 
 
-def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """The inputs that a caller must feed."""
-    constants = {tensor.name for tensor in model.graph.initializer}
-    return [info for info in model.graph.input if info.name not in constants]
-
-
 def read_feeds(path: Path, model: onnx.ModelProto) -> Feeds:
     """A .npy file feeds a model's only input. A .npz file holds an array for each, by name."""
-    inputs, arrays = graph_inputs(model), _load_arrays(path)
+    inputs, arrays = graph_inputs(model.graph), _load_arrays(path)
     names = [info.name for info in inputs]
     if len(names) == len(arrays) == 1:
         arrays = dict(zip(names, arrays.values(), strict=True))

@@ -1,23 +1,24 @@
 """Run and time a model on one thread, in a process of its own: the builtin can crash."""
 
 import math
-import multiprocessing
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 
-from ort_treeop.diagnostics import KernelReport, TracedSession
-from ort_treeop.errors import TreeOpError, require
-from ort_treeop.tools.compare.data import Feeds, graph_inputs
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.walking import graph_inputs
+from ort_treeop.runtime.reports import KernelReport
+from ort_treeop.runtime.session import Session, SessionError
+from ort_treeop.runtime.worker import WorkerDiedError, isolated
+from ort_treeop.tools.compare.data import Feeds
 
 MOST_PASSES = 20
 TIMING_SECONDS = 0.5
-_FATAL_ONLY = 4
+TIME_LIMIT = 600.0
 
 
 @dataclass(frozen=True)
@@ -37,35 +38,29 @@ class Failure:
 
 def fixed_batch(model: onnx.ModelProto) -> int | None:
     """The number of rows that each call must have, if the model fixes it."""
-    shapes = (info.type.tensor_type.shape.dim for info in graph_inputs(model))
+    shapes = (info.type.tensor_type.shape.dim for info in graph_inputs(model.graph))
     return next((dims[0].dim_value for dims in shapes if dims and dims[0].dim_value > 0), None)
 
 
 def run_trial(
-    model: onnx.ModelProto, feeds: Feeds, *, plugin: bool, extensions: bool = False
+    model: onnx.ModelProto,
+    feeds: Feeds,
+    *,
+    plugin: bool,
+    extensions: bool = False,
+    time_limit: float = TIME_LIMIT,
 ) -> Trial | Failure:
-    other_operators = []
-    if extensions:
-        package = require("onnxruntime_extensions", extra="extensions")
-        other_operators.append(package.get_library_path())
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs,), daemon=True)
-    process.start()
-    theirs.close()
-    stage = "load"
+    """`time_limit` holds for the loading, and again for the running."""
+    stage, calls = "load", _calls(model, feeds)
     try:
-        ours.send((model.SerializeToString(), _calls(model, feeds), plugin, other_operators))
-        while isinstance(message := ours.recv(), str):
-            stage = message
-    except (EOFError, ConnectionError):
-        process.join()
-        return Failure(stage, f"it crashed its process (exit code {process.exitcode})")
-    finally:
-        process.kill()
-        process.join()
-        ours.close()
-    return Failure(stage, str(message)) if isinstance(message, Exception) else message
+        with isolated(measure, model.SerializeToString(), calls, plugin, extensions) as worker:
+            worker.next(time_limit)
+            stage = "run"
+            return worker.next(time_limit)
+    except SessionError as error:
+        return Failure(stage, error.reason)
+    except WorkerDiedError as death:
+        return Failure(stage, f"{death} (see --timeout)" if death.hung else f"it crashed: {death}")
 
 
 def _calls(model: onnx.ModelProto, feeds: Feeds) -> list[Feeds]:
@@ -79,44 +74,24 @@ def _calls(model: onnx.ModelProto, feeds: Feeds) -> list[Feeds]:
     ]
 
 
-def _serve(parent: Connection) -> None:
-    """Send the name of each new stage, and then a Trial or an error."""
-    try:
-        model, calls, plugin, other_operators = parent.recv()
-        ort.set_default_logger_severity(_FATAL_ONLY)
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = 1
-        for library in other_operators:
-            options.register_custom_ops_library(library)
-        if plugin:
-            traced = TracedSession(model, options=options)
-            session = traced.session
-        else:
-            session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        parent.send("run")
-        outputs, seconds = _time_passes(session, calls)
-        parent.send(Trial(outputs, seconds, traced.kernels() if plugin else []))
-    except KeyboardInterrupt:
-        pass  # The parent has it too.
-    except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        parent.send(RuntimeError(" ".join(str(error).split())))
-
-
-def _time_passes(
-    session: ort.InferenceSession, calls: list[Feeds]
-) -> tuple[dict[str, np.ndarray], float]:
+def measure(
+    model: bytes, calls: list[Feeds], plugin: bool, extensions: bool
+) -> Iterator[Trial | None]:
+    """Yield once the model is loaded, and then its trial."""
+    loaded = Session(model, plugin=plugin, threads=1, extensions=extensions)
+    yield None
     best, deadline = math.inf, time.perf_counter() + TIMING_SECONDS
     for _ in range(MOST_PASSES):
         began = time.perf_counter()
-        results = [session.run(None, feeds) for feeds in calls]
+        results = [loaded.run(feeds) for feeds in calls]
         best = min(best, time.perf_counter() - began)
         if time.perf_counter() > deadline:
             break
     outputs = {
         info.name: np.concatenate([_as_array(result[place]) for result in results])
-        for place, info in enumerate(session.get_outputs())
+        for place, info in enumerate(loaded.session.get_outputs())
     }
-    return outputs, best
+    yield Trial(outputs, best, loaded.kernels())
 
 
 def _as_array(output: Any) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Look inside a model: `operators` reads it, `shape` measures its trees, `drawing` draws one."""
+"""Look inside a model: `operators` reads it, `summary` describes it, `drawing` draws a tree."""

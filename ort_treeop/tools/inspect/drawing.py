@@ -11,7 +11,7 @@ import numpy as np
 from ort_treeop.errors import TreeOpError, require
 from ort_treeop.files import atomic_output
 from ort_treeop.forest.forest import LEAF, Forest, Mode
-from ort_treeop.forest.shape import Shape
+from ort_treeop.forest.shape import measure
 from ort_treeop.tools.inspect.names import Names
 
 FORMATS = ("svg", "png", "pdf", "dot")
@@ -34,10 +34,9 @@ def output_format(path: Path) -> str:
     return name
 
 
-def draw_tree(
-    forest: Forest, shape: Shape, names: Names, tree: int, path: Path, depth: int | None
-) -> int:
+def draw_tree(forest: Forest, names: Names, tree: int, path: Path, depth: int | None) -> int:
     """Draw the tree from the top, to `depth` or MOST_SPLITS. Return how many branches were cut."""
+    shape = measure(forest)
     graphviz = require("graphviz", extra="draw")
     graph = graphviz.Digraph(
         "tree",

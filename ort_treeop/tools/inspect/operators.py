@@ -8,9 +8,9 @@ import onnx
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
+from ort_treeop.forest.lone_nodes import LoneNode, lone_nodes
 from ort_treeop.runtime.reports import KernelReport
 from ort_treeop.runtime.session import Session, SessionError
-from ort_treeop.tools.lone_nodes import LoneNode, lone_nodes
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One view of a valid tree node, whichever of the three operators wrote it."""
+"""The oracle's own view of a valid tree node: a fault in the package's readers cannot reach it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +20,7 @@ _NONE = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
-class Forest:
+class Trees:
     """A link `c` (a root or a child) leads to split `c`, or to leaf `~c` when it is negative."""
 
     roots: np.ndarray
@@ -48,12 +48,12 @@ class Forest:
         return two_labels and not self.targets.any() and len(self.base) <= 1
 
 
-def read_forest(node: onnx.NodeProto) -> Forest:
+def read_trees(node: onnx.NodeProto) -> Trees:
     a = read_attributes(node)
     return _read_v5(a) if node.op_type == V5 else _read_legacy(a, node.op_type == CLASSIFIER)
 
 
-def _read_v5(a: Attributes) -> Forest:
+def _read_v5(a: Attributes) -> Trees:
     def children(side: str) -> np.ndarray:
         ids = a.get(f"nodes_{side}nodeids", _NONE)
         return np.where(a.get(f"nodes_{side}leafs", _NONE), ~ids, ids)
@@ -62,7 +62,7 @@ def _read_v5(a: Attributes) -> Forest:
     members = a.get("membership_values", np.empty(0))
     pieces = np.split(members, np.flatnonzero(np.isnan(members)))
     targets = a.get("leaf_targetids", _NONE)
-    return Forest(
+    return Trees(
         roots=a["tree_roots"],
         features=a.get("nodes_featureids", _NONE),
         modes=a["nodes_modes"],
@@ -82,7 +82,7 @@ def _read_v5(a: Attributes) -> Forest:
     )
 
 
-def _read_legacy(a: Attributes, is_classifier: bool) -> Forest:
+def _read_legacy(a: Attributes, is_classifier: bool) -> Trees:
     """Here leaves are nodes too, and a node is named by its tree id and its node id."""
     prefix = "class" if is_classifier else "target"
 
@@ -115,7 +115,7 @@ def _read_legacy(a: Attributes, is_classifier: bool) -> Forest:
     labels = strings if len(strings) else column("classlabels_int64s")
     targets = column(f"{prefix}_ids", by_leaf)
     modes = [MODES.index(mode.removeprefix("BRANCH_")) for mode in column("nodes_modes", is_split)]
-    return Forest(
+    return Trees(
         roots=roots,
         features=column("nodes_featureids", is_split),
         modes=np.array(modes, np.uint8),
