@@ -84,6 +84,7 @@ add_library(
   native/ort/kernel_attributes.cpp
   native/ort/library.cpp
   native/ort/operators.cpp
+  native/ort/registration.cpp
   native/ort/reports.cpp
   native/ort/tree_kernel.cpp)
 target_link_libraries(ort_treeop PRIVATE treeop_engine)

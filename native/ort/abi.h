@@ -49,6 +49,7 @@ using Inference = const OrtShapeInferContext*;
   F(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const OrtCustomOp*) \
   F(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*) \
   F(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**) \
+  F(55, CastTypeInfoToTensorInfo, OrtStatus*, const OrtTypeInfo*, const ShapeInfo**) \
   F(57, CreateTensorTypeAndShapeInfo, OrtStatus*, ShapeInfo**) \
   F(58, SetTensorElementType, OrtStatus*, ShapeInfo*, Element) \
   F(59, SetDimensions, OrtStatus*, ShapeInfo*, const int64_t*, size_t) \
@@ -64,11 +65,14 @@ using Inference = const OrtShapeInferContext*;
   F(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**) \
   F(93, ReleaseStatus, void, OrtStatus*) \
   F(96, ReleaseValue, void, OrtValue*) \
+  F(98, ReleaseTypeInfo, void, OrtTypeInfo*) \
   F(99, ReleaseTensorTypeAndShapeInfo, void, ShapeInfo*) \
   F(129, FillStringTensorElement, OrtStatus*, OrtValue*, const char*, size_t) \
   F(130, AddSessionConfigEntry, OrtStatus*, OrtSessionOptions*, const char*, const char*) \
   F(162, KernelInfoGetAttributeArray_float, OrtStatus*, Info, const char*, float*, size_t*) \
   F(163, KernelInfoGetAttributeArray_int64, OrtStatus*, Info, const char*, int64_t*, size_t*) \
+  F(234, KernelInfo_GetInputTypeInfo, OrtStatus*, Info, size_t, OrtTypeInfo**) \
+  F(235, KernelInfo_GetOutputTypeInfo, OrtStatus*, Info, size_t, OrtTypeInfo**) \
   F(236, KernelInfoGetAttribute_tensor, OrtStatus*, Info, const char*, OrtAllocator*, OrtValue**) \
   F(237, HasSessionConfigEntry, OrtStatus*, const OrtSessionOptions*, const char*, int*) \
   F(244, KernelInfo_GetNodeName, OrtStatus*, Info, char*, size_t*) \

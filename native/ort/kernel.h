@@ -9,7 +9,7 @@
 
 namespace treeop {
 
-// The element types of a node's tensors. ONNX Runtime wants each combination registered apart.
+// The element types of a node's tensors.
 struct Signature {
   std::vector<Element> inputs, outputs;
 };

@@ -1,12 +1,10 @@
-// The library's exports, which register the table in operators.cpp.
+// The library's exports.
 #include <cstring>
-#include <deque>
-#include <map>
 #include <mutex>
 
-#include "ort/operators.h"
+#include "ort/api.h"
+#include "ort/registration.h"
 #include "ort/reports.h"
-#include "simd/float_mode.h"
 
 #ifdef _WIN32
 #define TREEOP_EXPORT extern "C" __declspec(dllexport)
@@ -16,79 +14,6 @@
 
 namespace treeop {
 namespace {
-
-// One operator with one signature, from one version on.
-struct Registration {
-  abi::CustomOp op;
-  const Operator* row;
-  const Signature* types;
-  int version;
-};
-
-const Registration& own(const OrtCustomOp* op) {
-  return *reinterpret_cast<const Registration*>(op);
-}
-
-Kernel* make_kernel(const Registration& entry, const OrtKernelInfo* info) {
-  const ExactSubnormals exact;
-  const KernelSetup setup(entry.row->name, info);
-  try {
-    return entry.row->make_kernel(*entry.types, setup).release();
-  } catch (const Refusal& refusal) {
-    refuse("ort-treeop: ", setup.op, " node ", quoted(setup.node), ": ", refusal.what());
-  }
-}
-
-abi::CustomOp callbacks() {
-  using Op = const OrtCustomOp*;
-  abi::CustomOp op{};
-  op.version = abi::kVersion;
-  op.GetName = [](Op self) { return own(self).row->name; };
-  op.GetExecutionProviderType = [](Op) { return "CPUExecutionProvider"; };
-  op.GetInputTypeCount = [](Op self) { return own(self).types->inputs.size(); };
-  op.GetInputType = [](Op self, size_t index) { return own(self).types->inputs[index]; };
-  op.GetOutputTypeCount = [](Op self) { return own(self).types->outputs.size(); };
-  op.GetOutputType = [](Op self, size_t index) { return own(self).types->outputs[index]; };
-  op.GetInputCharacteristic =
-      op.GetOutputCharacteristic = [](Op, size_t) { return abi::Characteristic::kRequired; };
-  op.GetInputMemoryType = [](Op, size_t) { return abi::MemoryType::kDefault; };
-  op.GetVariadicInputMinArity = op.GetVariadicInputHomogeneity = op.GetVariadicOutputMinArity =
-      op.GetVariadicOutputHomogeneity = [](Op) { return 1; };
-  op.GetStartVersion = [](Op self) { return own(self).version; };
-  op.GetEndVersion = [](Op) { return INT32_MAX; };
-  op.InferOutputShapeFn = [](Op self, OrtShapeInferContext* context) -> OrtStatus* {
-    succeeded(guard([&] { own(self).row->infer_outputs(context); }));
-    return nullptr;  // ONNX Runtime would leak an error.
-  };
-  op.CreateKernelV2 = [](Op self, const OrtApi*, const OrtKernelInfo* info, void** kernel) {
-    return guard([&] { *kernel = make_kernel(own(self), info); });
-  };
-  op.KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
-    return guard([&] { static_cast<const Kernel*>(kernel)->compute(context); });
-  };
-  op.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-  return op;
-}
-
-struct Catalogue {
-  std::vector<Operator> operators = all_operators();
-  std::deque<Registration> registrations;
-  std::map<std::string, OrtCustomOpDomain*> domains;
-
-  Catalogue() {
-    for (const Operator& row : operators) {
-      OrtCustomOpDomain*& domain = domains[row.domain];
-      if (domain == nullptr) check(ort.CreateCustomOpDomain(row.domain, &domain));
-      for (const int version : row.versions) {
-        for (const Signature& types : row.signatures) {
-          registrations.push_back({callbacks(), &row, &types, version});
-          check(ort.CustomOpDomain_Add(domain,
-                                       reinterpret_cast<OrtCustomOp*>(&registrations.back())));
-        }
-      }
-    }
-  }
-};
 
 template <class Function>
 void read_slot(const OrtApi* table, size_t slot, Function& function) {
@@ -125,10 +50,7 @@ OrtStatus* register_operators(OrtSessionOptions* options, const abi::ApiBase& ba
     int is_registered = 0;
     check(ort.HasSessionConfigEntry(options, marker, &is_registered));
     if (is_registered != 0) return;
-    // Sessions keep pointers into it, so it is never destroyed.
-    static const auto* const catalogue = new Catalogue;
-    for (const auto& [name, domain] : catalogue->domains)
-      check(ort.AddCustomOpDomain(options, domain));
+    add_operators(options);
     check(ort.AddSessionConfigEntry(options, marker, "1"));
   });
 }

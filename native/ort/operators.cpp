@@ -17,9 +17,9 @@ std::vector<Operator> all_operators() {
     classifier.push_back({{input}, {E::kString, E::kFloat}});
   }
   return {
-      {"ai.onnx.ml", "TreeEnsemble", {5}, v5, infer_v5, make_v5},
-      {"ai.onnx.ml", "TreeEnsembleRegressor", {1}, regressor, infer_regressor, make_regressor},
-      {"ai.onnx.ml", "TreeEnsembleClassifier", {1}, classifier, infer_classifier, make_classifier},
+      {"ai.onnx.ml", "TreeEnsemble", 5, v5, infer_v5, make_v5},
+      {"ai.onnx.ml", "TreeEnsembleRegressor", 1, regressor, infer_regressor, make_regressor},
+      {"ai.onnx.ml", "TreeEnsembleClassifier", 1, classifier, infer_classifier, make_classifier},
   };
 }
 

@@ -11,7 +11,7 @@ namespace treeop {
 struct Operator {
   const char* domain;
   const char* name;
-  std::vector<int> versions;  // The opsets in which it is new or changed.
+  int version;  // The first opset that has it.
   std::vector<Signature> signatures;
   // ONNX Runtime drops its errors, so the kernel repeats every check.
   void (*infer_outputs)(const OrtShapeInferContext*);
