@@ -48,6 +48,7 @@ READERS = (
     ),
     Reader("catboost", "CatBoost", (), "catboost", magic=b"CBM1", keys=("features_info",)),
     Reader("sklearn", "scikit-learn", ("missing",), "sklearn"),
+    Reader("spark", "Spark ML", folder_holds="metadata/part-*"),
     LAST_RESORT,
 )
 SUPPORTED = ", ".join(reader.name for reader in READERS) + " or ONNX"
