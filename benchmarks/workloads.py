@@ -1,6 +1,7 @@
 """The benchmark's models: trained once, exported, and kept in benchmarks/cache/.
 
 `python -m benchmarks.workloads [NAME ...]` fills the cache ahead of a run.
+ORT_TREEOP_BENCHMARK_CACHE names another folder for it.
 """
 
 import os
@@ -21,7 +22,7 @@ from benchmarks.datasets import Dataset
 from ort_treeop import convert
 from ort_treeop.files import atomic_output
 
-CACHE = Path(__file__).parent / "cache"
+CACHE = Path(os.environ.get("ORT_TREEOP_BENCHMARK_CACHE", Path(__file__).parent / "cache"))
 PUBLIC_DATA_VARIABLE = "ORT_TREEOP_TEST_DATA"
 
 
