@@ -10,13 +10,14 @@ import numpy as np
 import onnx
 
 from ort_treeop.cli.options import add_allow_pickle, check_timeout
-from ort_treeop.conformance.rows import rows_around_thresholds
 from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.nodes import tree_nodes
 from ort_treeop.graphs.walking import graph_inputs
-from ort_treeop.tools.compare.data import Feeds, read_feeds
-from ort_treeop.tools.compare.difference import DEFAULT_TOLERANCE, Difference, compare_output
+from ort_treeop.probes.cells import Feeds
+from ort_treeop.probes.difference import DEFAULT_TOLERANCE, Difference, compare_output
+from ort_treeop.probes.rows import Probes
+from ort_treeop.tools.compare.data import read_feeds
 from ort_treeop.tools.compare.trial import TIME_LIMIT, Failure, Trial, fixed_batch, run_trial
 
 DEFAULT_ROWS = 10_240
@@ -64,7 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
     if not tree_nodes(model) or not graph_inputs(model.graph):
         raise TreeOpError(f"{arguments.model} has no tree operator that takes rows")
-    feeds = _feeds(model, arguments)
+    probes = Probes(model)
+    feeds = _feeds(model, probes, arguments)
     count = len(next(iter(feeds.values())))
 
     trial = functools.partial(
@@ -84,6 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
     origin = f"from {arguments.data}" if arguments.data else "made around the model's thresholds"
     _say("Model", f"{arguments.model}: {operators}, {trees:,} tree{'s' * (trees != 1)}")
     _say("Rows", f"{count:,} {origin}; {fixed_batch(model) or count:,} a call, on one thread")
+    _say("Leaves reached", _share(probes.trees.leaves_reached(feeds)))
     _say("Plugin", f"{_pace(plugin, count)} ({ran[0].isa})")
 
     builtin = trial(plugin=False)
@@ -106,15 +109,22 @@ def run(arguments: argparse.Namespace) -> int:
     return EXIT_DIFFERENT if len(differing) else 0
 
 
-def _feeds(model: onnx.ModelProto, arguments: argparse.Namespace) -> Feeds:
+def _feeds(model: onnx.ModelProto, probes: Probes, arguments: argparse.Namespace) -> Feeds:
     if arguments.data:
         return read_feeds(arguments.data, model)
     rounding_up = -arguments.rows % (fixed_batch(model) or 1)
-    return rows_around_thresholds(model, arguments.rows + rounding_up)
+    return probes.feeds(arguments.rows + rounding_up)
 
 
 def _say(label: str, text: str) -> None:
     print(f"{label:<20} {text}", flush=True)
+
+
+def _share(leaves: tuple[int, int] | None) -> str:
+    if leaves is None:
+        return "not known, as the graph does not show what its trees read"
+    reached, total = leaves
+    return f"{reached:,} of {total:,} ({100 * reached // total if total else 100}%)"
 
 
 def _pace(trial: Trial, count: int) -> str:

@@ -8,10 +8,10 @@ import onnx
 from ort_treeop.conformance import oracle
 from ort_treeop.conformance.case import Case
 from ort_treeop.conformance.faults import Fault, faults_of
-from ort_treeop.conformance.rows import rows_around_thresholds
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.lone_nodes import LoneNode, lone_nodes
 from ort_treeop.forest.nodes import V5, tree_nodes
+from ort_treeop.probes.rows import Probes
 from ort_treeop.runtime.session import Session, SessionError
 
 _ROWS = 2_000
@@ -47,7 +47,7 @@ def _audit_node(lone: LoneNode, name: str) -> NodeAudit:
     node = model.graph.node[0]
     width = forest.n_targets if operator.labels is None else len(operator.labels)
     rows = min(_ROWS, max(1, _MOST_CELLS // max(lone.columns, width)))
-    X = rows_around_thresholds(model, rows)["X"]
+    X = Probes(model).feeds(rows)["X"]
     tolerance = 2e-3 if lone.dtype == np.float16 else 1e-5
     counts = {"trees": len(forest.roots), "splits": forest.is_split.sum(), "outputs": width}
     sizes = ", ".join(f"{what} {count:,}" for what, count in counts.items())

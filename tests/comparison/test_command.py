@@ -36,6 +36,13 @@ def test_a_model_with_zipmap_and_text_labels_agrees_and_both_speeds_are_shown(co
     assert re.search(r"Plugin +[\d.]+ us per row \(\w+\)\nBuiltin +[\d.]+ us per row", report)
 
 
+def test_the_share_of_the_leaves_that_the_rows_reached_is_shown(compare, tmp_path):
+    model = builders.v5([Split(0, "LEQ", 0.5, leaf(1), Split(0, "LEQ", 9, leaf(2), leaf(3)))])
+    np.save(tmp_path / "rows.npy", [[0], [1]])
+    assert "3 of 3 (100%)" in compare(model.model(), "--rows", 10)[1]
+    assert "2 of 3 (66%)" in compare(model.model(), "--data", tmp_path / "rows.npy")[1]
+
+
 def test_given_rows_are_cast_to_the_input_type(compare):
     status, report = compare(MODELS / "wine_lightgbm.onnx", "--data", MODELS / "wine.npy")
     assert status == 0
@@ -86,10 +93,10 @@ def test_nodes_before_the_trees_and_a_fixed_batch_size_are_honoured(compare):
     assert re.search(r"Rows that differ +0 of 12", report)
 
 
-def test_an_invalid_model_is_refused_in_the_kernels_words(compare):
+def test_an_invalid_model_is_refused_naming_the_attribute(compare):
     status, report = compare(builders.v5([STUMP]).changed(nodes_truenodeids=[9]).model())
     assert status == 2
-    assert "nodes_truenodeids[0] = 9" in report
+    assert "nodes_truenodeids is 9" in report
 
 
 def test_a_model_without_trees_is_refused(compare):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ort_treeop.conformance.builders import Leaf, Split, leaf
 from ort_treeop.conformance.nodes import MODES
-from ort_treeop.conformance.rows import rows_around_thresholds
+from ort_treeop.probes.rows import Probes
 
 FLOAT_TYPES = [np.float16, np.float32, np.float64]
 LEGACY_MODES = MODES[:6]
@@ -136,7 +136,7 @@ class Grower:
 
     def rows(self, ensemble, count):
         model = ensemble.model(("N", self.columns))
-        X = rows_around_thresholds(model, count, seed=int(self.random.integers(2**31)))["X"]
+        X = Probes(model, seed=int(self.random.integers(2**31))).feeds(count)["X"]
         if X.dtype.kind == "f":
             odd = self.random.random(X.shape) < 0.02
             X[odd] = self.random.choice(edge_values(X.dtype), np.count_nonzero(odd))

@@ -6,7 +6,7 @@ import pytest
 
 from ort_treeop.conformance.builders import classifier, regressor, v5
 from ort_treeop.conformance.nodes import AGGREGATES, MODES
-from ort_treeop.conformance.rows import rows_around_thresholds
+from ort_treeop.probes.rows import Probes
 from tests.kernel.forests import Grower
 from tests.kernel.harness import assert_right, builtin, run_plugin
 
@@ -66,6 +66,6 @@ def test_a_public_xgboost_export(external_data):
     folder = external_data / "public" / "treebeard"
     model = onnx.load(folder / "higgs.onnx")
     real = np.loadtxt(folder / "higgs.csv", np.float32, delimiter=",", usecols=range(28))
-    for feeds in {"X": real}, rows_around_thresholds(model, 2000):
+    for feeds in {"X": real}, Probes(model).feeds(2000):
         (expected,) = builtin(model).run(None, feeds)
         np.testing.assert_allclose(run_plugin(model, feeds)[0], expected, rtol=1e-5, atol=1e-5)

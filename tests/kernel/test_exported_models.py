@@ -5,7 +5,7 @@ import pytest
 
 from ort_treeop import convert
 from ort_treeop.conformance import oracle
-from ort_treeop.conformance.rows import rows_around_thresholds
+from ort_treeop.probes.rows import Probes
 from tests.kernel.harness import builtin, run_plugin
 
 random = np.random.default_rng(0)
@@ -100,7 +100,7 @@ def as_array(output):
 )
 def test_exports_answer_as_on_the_builtin(export, name, target):
     model = export(name, target)
-    feeds = rows_around_thresholds(model, 700)
+    feeds = Probes(model).feeds(700)
     for ours, theirs in zip(run_plugin(model, feeds), builtin(model).run(None, feeds), strict=True):
         ours, theirs = as_array(ours), as_array(theirs)
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)

@@ -1,1 +1,1 @@
-"""Run one model on the plugin and on the builtin operator: `data`, `trial`, then `difference`."""
+"""Run one model on the plugin and on the builtin operator: its `data`, and a `trial` on each."""

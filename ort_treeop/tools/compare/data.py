@@ -9,8 +9,7 @@ import onnx
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.walking import graph_inputs
-
-Feeds = dict[str, np.ndarray]
+from ort_treeop.probes.cells import Feeds
 
 
 def read_feeds(path: Path, model: onnx.ModelProto) -> Feeds:
