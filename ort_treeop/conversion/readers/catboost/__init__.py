@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.catboost.export import export_json, load_cbm
 from ort_treeop.conversion.readers.catboost.features import FeaturesInfo, refuse_features
+from ort_treeop.conversion.readers.catboost.live import asker
 from ort_treeop.conversion.readers.catboost.losses import LOSSES, Kind
 from ort_treeop.conversion.readers.catboost.trees import nested_tree, oblivious_tree
+from ort_treeop.conversion.readers.live import live_answers
 from ort_treeop.conversion.readers.parsing import (
     floats,
     integers,
@@ -27,6 +29,7 @@ from ort_treeop.forest.limits import MAX_TARGETS, check_count
 from ort_treeop.metadata import Metadata
 
 _LABEL_TYPES: dict[str, type] = {"Integer": int, "Float": float, "Boolean": bool, "String": str}
+_PREDICTION_TYPES = {links.exp: "Exponent", LOSSES["RMSEWithUncertainty"][1]: "RMSEWithUncertainty"}
 
 
 def read(content: Any, options: Options) -> TreeModel:
@@ -36,7 +39,12 @@ def read(content: Any, options: Options) -> TreeModel:
     elif not isinstance(content, dict):
         document, wrapper = _export(content), content
     with reading("CatBoost"):
-        return _read_document(document, wrapper, options)
+        model = _read_document(document, wrapper, options)
+    if wrapper is not None:
+        gives = _PREDICTION_TYPES.get(model.link, "RawFormulaVal")
+        ask = asker(wrapper, options, "Class" if model.metadata.classes else gives)
+        model.answers = live_answers(ask, model.metadata, options, has_proba=True)
+    return model
 
 
 def _export(model: Any) -> Any:

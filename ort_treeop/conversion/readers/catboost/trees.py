@@ -22,7 +22,13 @@ def oblivious_tree(
     nodes = np.arange(2 * n_leaves - 1)
     level = np.repeat(np.arange(len(tests) + 1), 2 ** np.arange(len(tests) + 1))
     true_child = np.where(nodes < n_leaves - 1, 2 * nodes + 2, LEAF)
-    return _tree(true_child, true_child - 1, [*tests, _NO_TEST], level, leaves, targets)
+    result = _tree(true_child, true_child - 1, [*tests, _NO_TEST], level, leaves, targets)
+    result.node_id = np.maximum(nodes - (n_leaves - 1), -1)
+    if tree.get("leaf_weights"):
+        weights = floats(tree["leaf_weights"], "leaf_weights", n_leaves)
+        levels = (weights.reshape(2**depth, -1).sum(axis=1) for depth in range(len(tests) + 1))
+        result.cover = np.concatenate(list(levels))
+    return result
 
 
 def nested_tree(root: dict[str, Any], features: FeaturesInfo, targets: NDArray[np.int64]) -> Tree:
@@ -33,7 +39,26 @@ def nested_tree(root: dict[str, Any], features: FeaturesInfo, targets: NDArray[n
     leaves = np.concatenate(
         [floats(v if isinstance(v, list) else [v], "a leaf's value", len(targets)) for v in values]
     )
-    return _tree(np.array(right), left, tests, np.arange(len(nodes)), leaves, targets)
+    result = _tree(np.array(right), left, tests, np.arange(len(nodes)), leaves, targets)
+    result.node_id = _leaf_numbers(left, right)
+    if all("weight" in node for node in nodes if "right" not in node):
+        cover = floats([node.get("weight", 0) for node in nodes], "a leaf's weight")
+        for node in np.flatnonzero(np.array(right) >= 0)[::-1]:
+            cover[node] = cover[left[node]] + cover[right[node]]
+        result.cover = cover
+    return result
+
+
+def _leaf_numbers(left: list[int], right: list[int]) -> NDArray[np.int64]:
+    """CatBoost numbers leaves depth first from the left, but takes a leaf before a subtree."""
+    numbers, count, waiting = np.full(len(left), -1), 0, [0]
+    while waiting:
+        node = waiting.pop()
+        if left[node] < 0:
+            numbers[node], count = count, count + 1
+        else:
+            waiting += sorted((left[node], right[node]), key=lambda child: left[child] >= 0)[::-1]
+    return numbers
 
 
 def _tree(

@@ -13,8 +13,10 @@ from ort_treeop.conversion.readers.lightgbm.booster import BoostedTree, Booster
 from ort_treeop.conversion.readers.lightgbm.categories import read_categories
 from ort_treeop.conversion.readers.lightgbm.dump import parse_dump
 from ort_treeop.conversion.readers.lightgbm.linear import LinearModel
+from ort_treeop.conversion.readers.lightgbm.live import asker
 from ort_treeop.conversion.readers.lightgbm.splits import Splits
 from ort_treeop.conversion.readers.lightgbm.text import parse_text
+from ort_treeop.conversion.readers.live import live_answers
 from ort_treeop.conversion.readers.parsing import given_names, reading, unfitted, unknown_objective
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
@@ -53,7 +55,10 @@ def read(content: Any, options: Options) -> TreeModel:
     with reading("LightGBM"):
         booster = parse_text(text)
         best = native.best_iteration if native.best_iteration > 0 else None
-        return _read_booster(booster, wrapper, best, options)
+        model = _read_booster(booster, wrapper, best, options)
+    ask = asker(content, options)
+    model.answers = live_answers(ask, model.metadata, options, has_proba=wrapper is not None)
+    return model
 
 
 def _read_booster(booster: Booster, wrapper: Any, best: int | None, options: Options) -> TreeModel:

@@ -34,6 +34,9 @@ class BoostedTree:
     value: NDArray[np.float64]
     sets: dict[int, NDArray[np.int64]]
     linear: LinearLeaves | None
+    leaf_number: NDArray[np.int64]
+    n_rows: NDArray[np.float64] | None
+    """How many training rows reached each node. The oldest files do not say."""
 
 
 class ColumnRange(NamedTuple):

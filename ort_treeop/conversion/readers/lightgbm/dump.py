@@ -56,6 +56,8 @@ def _tree(root: dict[str, Any]) -> BoostedTree:
         rows.append((node["split_feature"], threshold, decision | default, 0))
     feature, written, decisions, value = zip(*rows, strict=True)
     thresholds = floats(written, "threshold")
+    counts = [node.get("internal_count", node.get("leaf_count")) for node in nodes]
+    counts = counts if len(nodes) > 1 else [1]
     return BoostedTree(
         left=np.array(left),
         right=np.array(right),
@@ -65,6 +67,8 @@ def _tree(root: dict[str, Any]) -> BoostedTree:
         value=floats(value, "leaf_value"),
         sets=sets,
         linear=_linear_leaves(leaves) if any("leaf_const" in leaf for leaf in leaves) else None,
+        leaf_number=integers([node.get("leaf_index", 0) for node in nodes], "leaf_index"),
+        n_rows=None if None in counts else floats(counts, "a count of rows"),
     )
 
 

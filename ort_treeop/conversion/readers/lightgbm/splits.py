@@ -48,6 +48,8 @@ class Splits:
             mode=np.where(is_set, Mode.MEMBER, Mode.LEQ),
             missing_true=missing_left & ~is_set,
             sets=tree.sets,
+            cover=tree.n_rows,
+            node_id=tree.leaf_number,
         )
 
     def append_copies(self, graph: Graph, rows: str) -> str:

@@ -118,7 +118,18 @@ def _tree(block: dict[str, str]) -> BoostedTree:
         value=np.append(np.zeros(n_splits), value),
         sets=_sets(block, np.flatnonzero(decision & CATEGORICAL), threshold),
         linear=_linear_leaves(block, n_leaves) if int(block.get("is_linear", 0)) else None,
+        leaf_number=np.append(np.full(n_splits, -1), np.arange(n_leaves)),
+        n_rows=_row_counts(block, n_leaves),
     )
+
+
+def _row_counts(block: dict[str, str], n_leaves: int) -> NDArray[np.float64] | None:
+    if n_leaves == 1:
+        return np.ones(1)  # Some releases leave the count of a lone leaf empty, or 0.
+    if "leaf_count" not in block:
+        return None
+    at_splits = _array(block, "internal_count", float, n_leaves - 1)
+    return np.append(at_splits, _array(block, "leaf_count", float, n_leaves))
 
 
 def _sets(

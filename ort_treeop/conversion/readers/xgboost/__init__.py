@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ort_treeop.conversion.model import Options, Output
+from ort_treeop.conversion.readers.live import live_answers
 from ort_treeop.conversion.readers.parsing import (
     given_names,
     integers,
@@ -20,6 +21,7 @@ from ort_treeop.conversion.readers.parsing import (
 )
 from ort_treeop.conversion.readers.xgboost import old_binary, ubjson
 from ort_treeop.conversion.readers.xgboost.categories import read_categories
+from ort_treeop.conversion.readers.xgboost.live import asker
 from ort_treeop.conversion.readers.xgboost.objectives import OBJECTIVES, base_margin
 from ort_treeop.conversion.readers.xgboost.trees import leaf_width, read_tree
 from ort_treeop.conversion.tree_model import TreeModel
@@ -63,7 +65,10 @@ def read(content: Any, options: Options) -> TreeModel:
     except ValueError as error:
         raise TreeOpError("the Booster is not fitted: train it or load a model first") from error
     with reading("XGBoost"):
-        return _read_document(_parse(data), wrapper, options)
+        model = _read_document(_parse(data), wrapper, options)
+    ask = asker(content, options)
+    model.answers = live_answers(ask, model.metadata, options, has_proba=wrapper is not None)
+    return model
 
 
 def _parse(content: bytes | dict[str, Any]) -> dict[str, Any]:

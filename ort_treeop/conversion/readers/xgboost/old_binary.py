@@ -37,7 +37,7 @@ _TREE = _structure(
     size_leaf_vector="<i4",
 )
 _NODE = _structure(20, parent="<i4", left="<i4", right="<i4", split="<u4", value="<f4")
-_NODE_STATISTICS_BYTES = 16
+_STATISTICS = _structure(16, loss_change="<f4", sum_hessian="<f4")
 
 
 def recognises(data: bytes) -> bool:
@@ -91,7 +91,7 @@ def _tree(cursor: Cursor, major_version: int) -> dict[str, Any]:
     if header["num_roots"] != 1 or header["size_leaf_vector"] > (major_version >= 2):
         raise ValueError("a tree has several roots or vector leaves, which this format cannot hold")
     nodes = cursor.array(_NODE, header["num_nodes"])
-    cursor.take(len(nodes) * _NODE_STATISTICS_BYTES)
+    statistics = cursor.array(_STATISTICS, len(nodes))
     return {
         "tree_param": header,
         "left_children": nodes["left"],
@@ -99,4 +99,5 @@ def _tree(cursor: Cursor, major_version: int) -> dict[str, Any]:
         "split_indices": nodes["split"] & 0x7FFFFFFF,
         "default_left": nodes["split"] >> 31,
         "split_conditions": nodes["value"],
+        "sum_hessian": statistics["sum_hessian"],
     }

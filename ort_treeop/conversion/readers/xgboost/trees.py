@@ -40,7 +40,13 @@ def read_tree(tree: dict[str, Any], group: int, weight: float) -> Tree:
         mode=np.where(is_set, Mode.MEMBER, Mode.LT),
         missing_true=(default_left != 0) ^ is_set,
         sets=_sets(tree, is_set) if is_set.any() else {},
+        cover=_cover(tree, n_nodes),
     )
+
+
+def _cover(tree: dict[str, Any], n_nodes: int) -> NDArray[np.float64] | None:
+    """Trees with vector leaves have had one only since 3.2."""
+    return singles(tree["sum_hessian"], "sum_hessian", n_nodes) if "sum_hessian" in tree else None
 
 
 def _vector_leaves(
