@@ -1,6 +1,7 @@
 """Write output files whole or not at all, and never over an input."""
 
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from ort_treeop.errors import TreeOpError
 
+NO_ROOM = (errno.EFBIG, errno.ENOSPC, errno.EDQUOT)
 _STDOUT, _STDERR = 1, 2
 
 
@@ -23,7 +25,17 @@ def protect_inputs(output: Path | None, *inputs: Path) -> None:
 @contextlib.contextmanager
 def atomic_output(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft path to write to. It replaces `path` only if the block ends without error."""
-    path = Path(path)
+    try:
+        with _draft_of(Path(path)) as draft:
+            yield draft
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise TreeOpError(f"cannot write {path}: {os.strerror(error.errno)}") from error
+
+
+@contextlib.contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise TreeOpError(f"cannot write {path}: it is a folder")
     if path.exists() and not path.is_file():

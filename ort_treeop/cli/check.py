@@ -80,21 +80,23 @@ def run(arguments: argparse.Namespace) -> int:
         export_cases(cases, arguments.export)
         print(f"Wrote {len(cases)} cases to {arguments.export}")
         return 0
-    with contextlib.ExitStack() as outputs:
-        # Opened first, so that a path that cannot be written is refused before the wait.
-        json_draft, junit_draft = (
-            path and outputs.enter_context(atomic_output(path))
-            for path in (arguments.json, arguments.junit)
-        )
-        outcome = _check_model(arguments) if arguments.model else _check_runtimes(arguments)
+    # Opened first, so that a path that cannot be written is refused before the wait.
+    with _draft(arguments.json) as json_draft:
+        with _draft(arguments.junit) as junit_draft:
+            outcome = _check_model(arguments) if arguments.model else _check_runtimes(arguments)
+            if junit_draft:
+                junit = report.as_junit(outcome.cases, outcome.results)
+                junit_draft.write_text(junit + "\n", "utf-8")
         if json_draft:
             runtimes = report.as_json(outcome.cases, outcome.results)
             document = {"passed": outcome.passed, **outcome.about_model, "runtimes": runtimes}
             json_draft.write_text(json.dumps(document, indent=2) + "\n", "utf-8")
-        if junit_draft:
-            junit_draft.write_text(report.as_junit(outcome.cases, outcome.results) + "\n", "utf-8")
     print("\n".join(outcome.lines))
     return 0 if outcome.passed else EXIT_FAILED
+
+
+def _draft(path: Path | None) -> contextlib.AbstractContextManager[Path | None]:
+    return atomic_output(path) if path else contextlib.nullcontext()
 
 
 def _settle(arguments: argparse.Namespace) -> None:

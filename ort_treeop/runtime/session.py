@@ -1,12 +1,15 @@
 """The one way in which the package loads a model on ONNX Runtime."""
 
 import os
+import re
 import uuid
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import onnx
 import onnxruntime as ort
+from google.protobuf.message import DecodeError
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.runtime.library import register, register_extensions
@@ -16,6 +19,14 @@ Model = onnx.ModelProto | bytes | str | os.PathLike[str]
 
 _FATAL_ONLY = 4  # ONNX Runtime logs each error that it also raises.
 _EXTENSIONS_DOMAINS = ("ai.onnx.contrib", "com.microsoft.extensions")
+
+# ONNX Runtime gives each domain of a plugin the opsets 1 to 1000, and a model that does not import
+# a domain its last opset. No plugin can change either, and none of ONNX's operators has that opset.
+_ML_DOMAIN = "ai.onnx.ml"
+_ASSUMED_OPSET = re.compile(
+    r'"ai\.onnx\.ml".*No Op registered for (\w+) with domain_version of 1000'
+)
+_ADD_IMPORT = f'add it, as in model.opset_import.add(domain="{_ML_DOMAIN}", version=5)'
 
 
 class SessionError(TreeOpError):
@@ -65,11 +76,19 @@ class Session:
                 options.add_session_config_entry(f"ort_treeop.{key}", value)
 
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+        if plugin and options.optimized_model_filepath and _lacks_ml_import(source):
+            raise TreeOpError(
+                f"the model does not import {_ML_DOMAIN}, so the optimized file would load only "
+                f"with the plugin: save it from a session without the plugin, or {_ADD_IMPORT}"
+            )
         try:
             self.session = _load(source, options, may_add_extensions)
         except TreeOpError:
             raise
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+            if plugin and (found := _ASSUMED_OPSET.search(str(error))):
+                cause = f"its {found[1]} node is of {_ML_DOMAIN}, which the model does not import"
+                raise SessionError("load", f"{cause}. With a plugin, {_ADD_IMPORT}") from error
             self._fail("load", error)
 
     def run(self, feeds: Mapping[str, Any], outputs: Sequence[str] | None = None) -> list[Any]:
@@ -85,6 +104,15 @@ class Session:
 
     def _fail(self, action: str, error: Exception) -> NoReturn:
         raise SessionError(action, str(error)) from error
+
+
+def _lacks_ml_import(source: bytes | str | os.PathLike[str]) -> bool:
+    try:
+        data = source if isinstance(source, bytes) else Path(source).read_bytes()
+        imports = onnx.ModelProto.FromString(data).opset_import
+    except (OSError, DecodeError):  # An .ort file imports every domain.
+        return False
+    return all(entry.domain != _ML_DOMAIN for entry in imports)
 
 
 def _load(source: Any, options: ort.SessionOptions, may_add_extensions: bool) -> Any:
