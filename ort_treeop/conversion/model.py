@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ort_treeop.conversion.column_types import ColumnType as ColumnType
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 from ort_treeop.metadata import Metadata
@@ -22,11 +23,24 @@ class Output(NamedTuple):
     dtype: np.dtype
 
 
+class DerivedColumn(NamedTuple):
+    """A column that trees read, and that is computed from the model's own columns."""
+
+    name: str
+    """For people to read: `scaled age`, `job = cook`."""
+    sources: tuple[int, ...]
+    """The columns of `X` behind it."""
+
+
+TreeColumn = int | DerivedColumn | None
+"""A column of `X` as it is, one that is derived, or None for one of which nothing is known."""
+
+
 class Emitted(NamedTuple):
     outputs: dict[str, Output]
     """By the names that `Metadata.task` gives."""
-    tree_columns: tuple[int | None, ...] = ()
-    """As in `Metadata`, for the rows that the model was given."""
+    tree_columns: tuple[TreeColumn, ...] = ()
+    """What the tree node reads, in terms of the rows given. Empty if it reads just those."""
 
 
 class Model(Protocol):
@@ -43,13 +57,6 @@ class Model(Protocol):
 
     def emit(self, graph: Graph, rows: str) -> Emitted:
         """Append the model's nodes. `rows` is a matrix of the graph's type."""
-
-
-class ColumnType(NamedTuple):
-    dtype: np.dtype
-    """As NumPy would hold the values: `object` for text."""
-    categories: tuple[Any, ...] | None = None
-    """The categories in their declared order, if the column has a category type."""
 
 
 class Example(Protocol):
@@ -73,6 +80,8 @@ class Options:
     feature_order: Sequence[str] | None = None
     missing: float | None = None
     example: Example | None = None
+    any_types: bool = False
+    """Write each step in both precisions, for `predictor.column_types.split`."""
     read_object: Callable[[Any, "Options"], Model] | None = None
     """Set by the registry, for the readers of models that hold others."""
 

@@ -18,6 +18,16 @@ def element_type(dtype: DTypeLike) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def prune(graph: onnx.GraphProto) -> None:
+    """Remove the nodes that no output needs, from a graph without subgraphs."""
+    needed = {output.name for output in graph.output}
+    for position in reversed(range(len(graph.node))):
+        if needed.isdisjoint(graph.node[position].output):
+            del graph.node[position]
+        else:
+            needed.update(graph.node[position].input)
+
+
 class Graph:
     """Builds into `proto`, computing in `dtype`. Values are known by their names.
 
