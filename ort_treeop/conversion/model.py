@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ort_treeop.conversion.column_types import ColumnType as ColumnType
+from ort_treeop.conversion.margin import Derived as Derived
+from ort_treeop.conversion.margin import Margin
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 from ort_treeop.metadata import Metadata
@@ -23,16 +25,7 @@ class Output(NamedTuple):
     dtype: np.dtype
 
 
-class DerivedColumn(NamedTuple):
-    """A column that trees read, and that is computed from the model's own columns."""
-
-    name: str
-    """For people to read: `scaled age`, `job = cook`."""
-    sources: tuple[int, ...]
-    """The columns of `X` behind it."""
-
-
-TreeColumn = int | DerivedColumn | None
+TreeColumn = int | Derived | None
 """A column of `X` as it is, one that is derived, or None for one of which nothing is known."""
 
 
@@ -41,6 +34,8 @@ class Emitted(NamedTuple):
     """By the names that `Metadata.task` gives."""
     tree_columns: tuple[TreeColumn, ...] = ()
     """What the tree node reads, in terms of the rows given. Empty if it reads just those."""
+    margin: Margin = Margin()
+    """What explains the outputs. By default, nothing does."""
 
 
 class Model(Protocol):

@@ -101,7 +101,7 @@ class Variants:
         return file
 
     def _check(self, given: Sequence[ColumnType], key: Key, own: Key) -> list[int]:
-        """Refuse other types than the file's, but give the columns where only large values matter."""
+        """Refuse types that the file is not for. Gives the columns where only size matters."""
         rules, guarded = self._rules, set()
         for choice, is_narrow, was_narrow in zip(rules.choices, key, own, strict=True):
             if is_narrow == was_narrow:
@@ -130,8 +130,8 @@ class Variants:
         if changed.any():
             row, place = map(int, np.argwhere(changed)[0])
             reason = (
-                f"{values[row, place]:.17g} does not fit float32, to which LightGBM rounds an "
-                f"array of integers but not one of floats, and this file is for the other: {_REMEDY}"
+                f"{values[row, place]:.17g} does not fit float32, to which LightGBM rounds "
+                f"an array of integers but not of floats, and this file is for the other: {_REMEDY}"
             )
             raise CellError(row, reason, self._names[guarded[place]])
         return rows
