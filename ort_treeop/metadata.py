@@ -26,7 +26,7 @@ _MODEL_KEYS = frozenset(
     for name in (
         *("version", "trainer", "task", "n_features", "precision", "sparse_absent", "raw_scores"),
         *("class_dtype", "predict_returns", "predict_ndim", "proba_layout"),
-        *("tree_columns", "unused_columns"),
+        *("tree_columns", "unused_columns", "base_margin"),
     )
 )
 
@@ -40,7 +40,7 @@ class CategoryTable:
 
     column: int | None
     """None if LightGBM does not say: the tables then go to a frame's category columns in order."""
-    values: tuple[Scalar, ...]
+    values: tuple[Scalar | None, ...]
     value_type: Literal["string", "integer", "float", "boolean", "catboost_hash", "xgboost_bytes"]
     """`catboost_hash`: CatBoost's signed 32-bit hash of the category's text. `xgboost_bytes`: text
     beyond ASCII as XGBoost stored it, a character per byte; see `xgboost_names`."""
@@ -48,10 +48,12 @@ class CategoryTable:
     """What `X` holds for any other category: NaN, -1, or nothing, as the trainer refuses it."""
     arrays_hold: Literal["codes", "values"] = "codes"
     """What the trainer expects in a plain array: positions already, or categories to look up."""
+    none_is: Literal["missing", "category"] = "missing"
+    """`category`: only NaN is missing, and None is looked up, as scikit-learn's steps do."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
-        _check_items("values", self.values, Scalar)
+        _check_items("values", self.values, Scalar | None)
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class Metadata:
     """For each output of a classifier, its labels in the order of `probabilities`."""
     class_dtype: str | None = None
     """The NumPy type of the trainer's labels, such as `int32`, `object` or `<U5`."""
-    predict_returns: Literal["prediction", "label", "probabilities"] = "prediction"
-    """What the trainer's `predict` gives. A Booster gives probabilities, not labels."""
+    predict_returns: Literal["prediction", "label", "probabilities", "indicator"] = "prediction"
+    """What the trainer's `predict` gives. `indicator`: 1.0 for each probability above a half."""
     predict_ndim: Literal[1, 2] = 1
     """1 if that is `[N]` (of two probabilities, the second), 2 if it is `[N, K]`."""
     proba_layout: Literal["matrix", "list", "positive"] = "matrix"
@@ -90,10 +92,14 @@ class Metadata:
     """The type of the trainer's values and probabilities."""
     other_arrays: Literal["exact", "float32"] = "exact"
     """How the trainer reads an array that is neither float32 nor float64."""
+    object_arrays: Precision = "float64"
+    """The type to which the trainer rounds an array of Python numbers."""
     category_types_give: Literal["values", "codes"] = "values"
     """What the trainer takes from a column of a category type that has no table here."""
     libsvm_first_index: int | None = None
     """The libsvm index of the first column, if the trainer reads such files itself."""
+    base_margin: Literal["none", "replaces", "adds"] = "none"
+    """What the graph's optional input `base_margin` does to the base score, if it has one."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -117,7 +123,7 @@ class Metadata:
 def category_table(column: int | None, values: Any, **rules: Any) -> CategoryTable:
     """Make a table from a list or array of categories, taking `value_type` from them."""
     plain = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
-    kinds = {type(value) for value in plain}
+    kinds = {type(value) for value in plain if value is not None}
     if not kinds <= {str, int, float, bool}:
         raise TreeOpError(f"the categories of column {column} are not all text or numbers")
     value_type: Any = "string"
