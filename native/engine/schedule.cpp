@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <exception>
 
 #include "base/error.h"
 #include "simd/float_mode.h"
@@ -14,8 +13,6 @@
 namespace treeop {
 namespace {
 
-// About 20 microseconds: less work than this does not repay waking a thread.
-constexpr double kCyclesATask = 60'000;
 constexpr size_t kMostSharedBlocks = 256;
 
 // By thread rather than by model, so it needs no lock and a thousand sessions share it.
@@ -36,29 +33,6 @@ void do_block(const Evaluator& evaluator, const Rows& rows, const Output& output
   const Sums sums{room_for(evaluator.plan().slots * stride, workspace.sums), stride};
   evaluator.add_up({0, static_cast<uint32_t>(evaluator.segments())}, rows, sums, workspace);
   evaluator.write(rows, sums, output);
-}
-
-// Runs `work` on `count` workers, and rethrows on this thread the first exception of any.
-template <class Work>
-void run_workers(const ThreadPool& pool, size_t count, Work work) {
-  struct Shared {
-    Work& work;
-    std::atomic<bool> failed{false};
-    std::exception_ptr failure{};
-  } shared{work};
-  pool.run(
-      count,
-      [](void* data, size_t /*worker*/) {
-        auto& state = *static_cast<Shared*>(data);
-        try {
-          const ExactSubnormals exact;
-          state.work(thread_workspace());
-        } catch (...) {
-          if (!state.failed.exchange(true)) state.failure = std::current_exception();
-        }
-      },
-      &shared);
-  if (shared.failure) std::rethrow_exception(shared.failure);
 }
 
 struct Job {
@@ -83,7 +57,8 @@ void share_blocks(const Job& job) {
   const double block_cycles = job.evaluator.plan().estimated_cycles(job.block_rows);
   const auto claim = static_cast<size_t>(kCyclesATask / 4 / block_cycles) + 1;
   std::atomic<size_t> next{0};
-  run_workers(job.pool, std::min(job.workers, blocks), [&](Workspace& workspace) {
+  run_workers(job.pool, std::min(job.workers, blocks), [&] {
+    Workspace& workspace = thread_workspace();
     for (size_t first = next.fetch_add(claim); first < blocks; first = next.fetch_add(claim)) {
       for (size_t block = first; block < std::min(first + claim, blocks); ++block) {
         do_block(job.evaluator, job.block(block), job.output, workspace);
@@ -106,7 +81,8 @@ void share_segments(const Job& job, size_t parts) {
     return static_cast<uint32_t>(part * evaluator.segments() / parts);
   };
   std::atomic<size_t> tickets{0};
-  run_workers(job.pool, std::min(job.workers, blocks * parts), [&](Workspace& workspace) {
+  run_workers(job.pool, std::min(job.workers, blocks * parts), [&] {
+    Workspace& workspace = thread_workspace();
     for (size_t ticket = tickets++; ticket < blocks * parts; ticket = tickets++) {
       const size_t block = ticket % blocks;
       const Sums sums{all_sums + block * block_sums, job.stride()};

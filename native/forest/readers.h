@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "forest/attributes.h"
-#include "forest/forest.h"
+#include "forest/draft.h"
 
 namespace treeop {
 
@@ -17,6 +17,8 @@ struct Labels {
 };
 
 Forest read_v5(Attributes& attributes, Element input);
+// Completes a draft that has its leaves, from tree_roots, nodes_* and membership_values.
+Forest read_v5_trees(Attributes& attributes, Element split_type, Draft draft);
 Forest read_regressor(Attributes& attributes, Element input);
 Labels read_labels(Attributes& attributes);
 Forest read_classifier(Attributes& attributes, Element input, const Labels& labels);

@@ -29,11 +29,11 @@ Code read_code(Attributes& attributes, const char* name, Code fallback, Code las
   return static_cast<Code>(code);
 }
 
-Lists<double> read_sets(Attributes& attributes, Element input, size_t expected) {
+Lists<double> read_sets(Attributes& attributes, Element type, size_t expected) {
   const char* name = "membership_values";
   Lists<double> sets;
   if (auto tensor = read_vector(attributes, name)) {
-    for (const double value : values_of(std::move(*tensor), name, input)) {
+    for (const double value : values_of(std::move(*tensor), name, type)) {
       if (std::isnan(value)) {
         sets.close();
       } else {
@@ -61,9 +61,10 @@ void read_leaves(Attributes& attributes, Draft& draft) {
   }
 }
 
-void read_conditions(Attributes& attributes, const std::vector<double>& modes, Draft& draft) {
+void read_conditions(Attributes& attributes, Element type, Draft& draft) {
+  const std::vector<double> modes = read_values(attributes, "nodes_modes", Element::kUint8);
   const Length nodes{"nodes_modes", modes.size()};
-  const std::vector<double> splits = read_values(attributes, "nodes_splits", draft.input);
+  const std::vector<double> splits = read_values(attributes, "nodes_splits", type);
   nodes.check("nodes_splits", splits.size());
   const IntegerList features = read_list(attributes, "nodes_featureids", nodes);
   const IntegerList missing = read_missing_flags(attributes, nodes);
@@ -84,7 +85,7 @@ void read_conditions(Attributes& attributes, const std::vector<double>& modes, D
     node.nan_is_true = missing.flag(i);
     if (node.mode == Mode::kMember) node.set = sets++;
   }
-  draft.sets = read_sets(attributes, draft.input, sets);
+  draft.sets = read_sets(attributes, type, sets);
 }
 
 struct Branch {
@@ -118,10 +119,14 @@ Forest read_v5(Attributes& attributes, Element input) {
       read_code(attributes, "aggregate_function", Aggregate::kSum, Aggregate::kMax);
   draft.scoring.transform =
       read_code(attributes, "post_transform", Transform::kNone, Transform::kProbit);
+  read_leaves(attributes, draft);
+  return read_v5_trees(attributes, input, std::move(draft));
+}
+
+Forest read_v5_trees(Attributes& attributes, Element split_type, Draft draft) {
   const IntegerList roots{
       "tree_roots", required(attributes.integers("tree_roots", limits::kTrees), "tree_roots")};
-  read_conditions(attributes, read_values(attributes, "nodes_modes", Element::kUint8), draft);
-  read_leaves(attributes, draft);
+  read_conditions(attributes, split_type, draft);
   read_links(attributes, kTrue, draft);
   read_links(attributes, kFalse, draft);
   for (size_t tree = 0; tree < roots.values.size(); ++tree) {
