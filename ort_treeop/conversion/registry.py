@@ -63,7 +63,7 @@ def reader_of(model: Any) -> Reader:
         raise TreeOpError(f"{model.__name__} is a class: pass a fitted instance of it")
     modules = [f"{kind.__module__}." for kind in type(model).__mro__]
     for reader in READERS:
-        if any(module.startswith(f"{reader.package}.") for module in modules):
+        if reader.package and any(module.startswith(f"{reader.package}.") for module in modules):
             return reader
     raise TreeOpError(
         f"cannot convert a {type(model).__name__}: pass a fitted model, or the path of a model "

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx.external_data_helper import _get_all_tensors, uses_external_data
 
 from ort_treeop.conversion.model import Answers, Options, UnknownFormatError
 from ort_treeop.conversion.registry import (
@@ -47,7 +48,9 @@ class Converted(NamedTuple):
 
 
 def open_source(source: Any, allow_pickle: bool) -> Source:
-    """Identify a model object, or read and identify a file or folder."""
+    """Identify a model object or a file's bytes, or read and identify a file or folder."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _of_file(bytes(source), None, allow_pickle)
     if not isinstance(source, str | os.PathLike):
         return _of_object(source)
     if isinstance(source, str) and (source.count("\n") > 1 or len(source) > 4096):
@@ -92,9 +95,14 @@ def _of_object(model: Any) -> Source:
     return Source(None if isinstance(model, onnx.ModelProto) else reader_of(model), model)
 
 
-def _of_file(data: bytes, path: Path, allow_pickle: bool) -> Source:
+def _of_file(data: bytes, path: Path | None, allow_pickle: bool) -> Source:
     if not data:
         raise TreeOpError("the file is empty")
+    if data[4:8] == b"ORTM":
+        raise TreeOpError(
+            "this is ONNX Runtime's .ort format, which only a session can read: pass the .onnx "
+            "file that it was made from, or load it with the options of ort_treeop.register()"
+        )
     for reader in READERS:
         if reader.magic and re.match(reader.magic, data[:4096]):
             return Source(reader, data)
@@ -109,7 +117,7 @@ def _of_file(data: bytes, path: Path, allow_pickle: bool) -> Source:
     # A binary protobuf message can start with a line feed and a brace too.
     if start.startswith("{") and not re.search(r"[\x00-\x08\x0e-\x1f]", start):
         return _of_object(_parse_json(_decode(data, encoding)))
-    if path.suffix.lower() in _PICKLE_SUFFIXES:
+    if path is not None and path.suffix.lower() in _PICKLE_SUFFIXES:
         return _unpickle(data, allow_pickle)
     model = _parse_onnx(data, path)
     return Source(LAST_RESORT, data) if model is None else Source(None, model)
@@ -129,13 +137,17 @@ def _parse_json(text: str) -> Any:
         raise TreeOpError(f"the JSON is cut off or damaged: {error}") from error
 
 
-def _parse_onnx(data: bytes, path: Path) -> onnx.ModelProto | None:
+def _parse_onnx(data: bytes, path: Path | None) -> onnx.ModelProto | None:
     try:
         model = onnx.ModelProto.FromString(data)
     except DecodeError:
         return None
     if not (model.ir_version and model.HasField("graph") and model.opset_import):
         return None
+    if path is None:
+        if any(map(uses_external_data, _get_all_tensors(model))):
+            raise TreeOpError("the model keeps data in other files: pass its path, not its bytes")
+        return model
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
     except (OSError, ValueError, onnx.checker.ValidationError) as error:

@@ -8,6 +8,7 @@ import sys
 import joblib
 import lightgbm as lgb
 import numpy as np
+import onnx
 import pytest
 import xgboost as xgb
 
@@ -50,6 +51,7 @@ def test_a_cut_off_file_is_refused_as_such(tmp_path, name):
     ("content", "cause"),
     [
         (b"", "empty"),
+        (b"\x14\0\0\0ORTM\0\0\n\0", "ONNX Runtime's .ort format"),
         (b"a,b\n1,2\n", "not a model file"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a model file"),
         (b'{"name": "package"}', "not a model file"),
@@ -143,3 +145,17 @@ def test_files_convert_without_the_training_libraries(tmp_path):
         "print(len([convert(path) for path in sys.argv[1:]]))"
     )
     assert int(subprocess.check_output([sys.executable, "-c", script, *paths])) == len(paths)
+
+
+def test_a_files_bytes_are_a_source(tmp_path):
+    content = sample_files()["xgboost.ubj"]
+    model = convert(write(tmp_path, content))
+    assert convert(content) == model
+    assert load_model(bytearray(model.SerializeToString())) == model
+    with pytest.raises(TreeOpError, match="allow_pickle"):
+        convert(pickle.dumps(Trap(tmp_path / "ran")))
+
+    external = {"save_as_external_data": True, "size_threshold": 0, "convert_attribute": True}
+    onnx.save(model, tmp_path / "split.onnx", **external)
+    with pytest.raises(TreeOpError, match="pass its path"):
+        load_model((tmp_path / "split.onnx").read_bytes())
