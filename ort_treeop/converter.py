@@ -10,9 +10,11 @@ from numpy.typing import DTypeLike
 
 from ort_treeop.conversion import rewrite
 from ort_treeop.conversion.model import Options
-from ort_treeop.conversion.sources import convert_source, naming, open_source
+from ort_treeop.conversion.sources import Source, convert_source, naming, open_source
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor.example import ExampleRows
+from ort_treeop.predictor.loaded import LoadedModel
+from ort_treeop.predictor.selfcheck import check_conversion
 
 __all__ = ["convert", "load_model"]
 
@@ -47,7 +49,7 @@ def convert(
         with naming(opened.path):
             options.refuse("feature_order", "missing", "example", source="an ONNX model")
             return rewrite.read(opened.content, options)
-    return convert_source(opened, options).proto
+    return _checked(opened, options, rows)
 
 
 def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
@@ -55,7 +57,15 @@ def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
     opened = open_source(source, allow_pickle)
     if opened.reader is None:
         return opened.content
-    return convert_source(opened, Options()).proto
+    return _checked(opened, Options(), None)
+
+
+def _checked(source: Source, options: Options, example: ExampleRows | None) -> onnx.ModelProto:
+    proto, answers = convert_source(source, options)
+    if answers:
+        with naming(source.path):
+            check_conversion(proto, LoadedModel(proto, threads=1), answers, example)
+    return proto
 
 
 def _graph_type(dtype: Any) -> np.dtype | None:

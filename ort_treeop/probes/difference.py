@@ -18,16 +18,19 @@ class Difference:
 
 
 def compare_output(
-    plugin: np.ndarray, builtin: np.ndarray, count: int, tolerance: float
+    plugin: np.ndarray, builtin: np.ndarray, count: int, tolerance: float, floor: float = 0
 ) -> Difference:
-    """Compare one output of `count` rows. One with no row axis differs for all rows or none."""
+    """Compare one output of `count` rows. One with no row axis differs for all rows or none.
+
+    `tolerance` is relative to a value's size, or to `floor` if that is larger.
+    """
     largest = None
     if plugin.shape != builtin.shape:
         return Difference(np.ones(count, bool), largest)
     if plugin.dtype.kind == "f":
         gaps = _gaps(plugin, builtin)
         largest = float(gaps.max(initial=0))
-        differs = gaps > tolerance * _scale(plugin)
+        differs = gaps > tolerance * np.maximum(_scale(plugin), floor)
     else:
         differs = plugin != builtin
     if len(differs) != count:

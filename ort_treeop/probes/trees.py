@@ -39,7 +39,7 @@ class Trees:
 
     def read(self, feeds: Feeds) -> Iterator[list[Array]]:
         """The matrix that each forest reads, for a bounded number of rows at a time."""
-        if self.front is None:
+        if self.front is None or not self.forests:
             raise TreeOpError("the graph does not show what its trees read")
         step = max(1, _CELLS_AT_ONCE // sum(self.widths))
         count = len(next(iter(feeds.values())))

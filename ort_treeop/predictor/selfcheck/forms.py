@@ -1,0 +1,99 @@
+"""Turn the cells of a graph's input into rows as a user would pass them to the trainer."""
+
+import functools
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.model import ColumnType
+from ort_treeop.metadata import CategoryTable, Metadata, xgboost_names
+from ort_treeop.predictor.example import ExampleRows
+from ort_treeop.predictor.selfcheck.kinds import UNSEEN
+from ort_treeop.predictor.selfcheck.tables import distinct_values, frame_library, make_frame
+
+Array = NDArray[Any]
+Form = Callable[[Array], Any]
+
+_UNSEEN_TEXT = "(unseen)"
+
+
+def forms_for(metadata: Metadata, dtype: np.dtype, example: ExampleRows | None) -> list[Form]:
+    """The likeliest first. Models do not say whether they need a frame."""
+    types: Sequence[ColumnType | None] = [None] * metadata.n_features
+    if example is not None:
+        types = example.column_types(metadata.n_features, metadata.feature_names)
+    columns = _Columns(metadata, [dtype if each is None else each.dtype for each in types])
+    if any(table.column is None for table in metadata.categories):
+        return [columns.array]
+    for table in metadata.categories:
+        assert table.column is not None
+        seen = [] if example is None else distinct_values(example.rows, metadata, table.column)
+        columns.add(table.column, table, seen)
+    library = frame_library()
+    frames: list[Form] = [] if library is None else [functools.partial(columns.frame, library)]
+    is_plain = not metadata.categories and len(set(columns.dtypes)) == 1
+    return [columns.array, *frames] if is_plain else [*frames, columns.array]
+
+
+class _Columns:
+    def __init__(self, metadata: Metadata, dtypes: list[np.dtype]) -> None:
+        self.dtypes = [dtype if dtype.kind in "biuf" else np.dtype(np.float64) for dtype in dtypes]
+        self._names = metadata.feature_names or range(metadata.n_features)
+        self._tables: dict[int, tuple[CategoryTable, Array]] = {}
+
+    def add(self, column: int, table: CategoryTable, example_values: list[Any]) -> None:
+        """Note what each cell of a category column stands for. The last is an unseen category."""
+        values: Sequence[Any] = table.values
+        if table.value_type == "xgboost_bytes":
+            values = xgboost_names(table, sorted(map(str, example_values)))
+        elif table.value_type == "catboost_hash":  # The names are lost. Small numbers are common.
+            values = example_values or list(map(str, range(max(len(values), 2))))
+        is_text = any(isinstance(value, str) for value in values)
+        unseen = _UNSEEN_TEXT if is_text else max(values, default=0) + 1
+        self._tables[column] = table, np.array([*values, unseen], object)
+
+    def array(self, cells: Array) -> Array:
+        numbers = _cast(cells, np.result_type(*set(self.dtypes)))
+        named = {
+            column: self._categories(column, cells[:, column])
+            for column, (table, _) in self._tables.items()
+            if table.arrays_hold == "values"
+        }
+        if any(values.dtype == object for values in named.values()):
+            numbers = numbers.astype(object)
+        for column, values in named.items():
+            numbers[:, column] = values
+        return numbers
+
+    def frame(self, library: ModuleType, cells: Array) -> Any:
+        columns: dict[Any, tuple[Array, list[Any] | None]] = {}
+        for column, name in enumerate(self._names):
+            columns[name] = _cast(cells[:, column], self.dtypes[column]), None
+            if column in self._tables:
+                table, known = self._tables[column]
+                listed = known if (cells[:, column] == UNSEEN).any() else known[:-1]
+                has_type = table.arrays_hold == "codes"
+                values = self._categories(column, cells[:, column])
+                columns[name] = values, listed.tolist() if has_type else None
+        return make_frame(library, columns)
+
+    def _categories(self, column: int, cells: Array) -> Array:
+        _, known = self._tables[column]
+        codes = np.nan_to_num(cells).astype(np.int64)
+        values = known[np.where(codes == UNSEEN, -1, codes % max(len(known) - 1, 1))]
+        values[np.isnan(cells)] = np.nan
+        return values if isinstance(known[-1], str) else np.array(values.tolist())
+
+
+def _cast(cells: Array, dtype: np.dtype) -> Array:
+    """A new array. Whole numbers cannot be missing or infinite, so those become 0."""
+    if dtype.kind == "f":
+        return cells.astype(dtype)
+    cells = np.nan_to_num(cells, posinf=0, neginf=0).round()
+    if dtype.kind == "b":
+        return cells > 0
+    limits = np.iinfo(dtype)
+    return cells.clip(max(limits.min, -(2**53)), min(limits.max, 2**53)).astype(dtype)
