@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ort_treeop.forest.forest import Forest
 
@@ -37,6 +37,9 @@ class Summand:
     feature count as one. A combination of features counts as one, whose value they share."""
     steps: tuple[Sequence[Derived], ...] = ()
     """What lies between the trainer's features and the user's columns, from the trainer out."""
+    node_columns: NDArray[np.int32] | None = None
+    """If splits were moved, as from a one-hot column to its category's code: the column that each
+    node read before. `features` then describes those columns."""
 
 
 @dataclass(frozen=True)
