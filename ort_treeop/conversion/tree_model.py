@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ort_treeop.conversion.margin import Margin, Summand
 from ort_treeop.conversion.model import Answers, Emitted, Output
 from ort_treeop.conversion.writer.labels import classifier_outputs
 from ort_treeop.conversion.writer.links import Step, identity, sigmoid, sigmoid_of_negated, softmax
@@ -20,7 +21,7 @@ from ort_treeop.metadata import Metadata
 @dataclass
 class TreeModel:
     """
-        margins = after(forest(before(X))) * scale + base       [N, n_scores]
+        margins = after(forest(before(X))) / divisor * scale + base       [N, n_scores]
         result  = link(margins * slope)
 
     `metadata.task` picks the outputs:
@@ -42,6 +43,8 @@ class TreeModel:
     after: Step = identity
     n_scores: int | None = None
     """The width of what `after` gives, if that is not `forest.n_targets`."""
+    divisor: int = 1
+    """For a mean. Dividing as the trainer does, rather than scaling, keeps its ties."""
     scale: ArrayLike = 1.0
     base: ArrayLike = 0.0
     slope: float = 1.0
@@ -54,6 +57,10 @@ class TreeModel:
     """Makes the outputs of the result, in place of the usual ones."""
     needs_float64: bool = False
     """The trees add in float64 even in a float32 graph."""
+    leaf_shape: tuple[int, ...] | None = None
+    """The shape of the trainer's leaf numbers for one row, if it is not `[trees]`."""
+    after_obstacle: str = Margin.obstacle
+    """Why `after` rules out exact SHAP values, and what to do."""
     answers: Answers = field(default_factory=dict)
 
     @property
@@ -82,8 +89,11 @@ class TreeModel:
     def emit(self, graph: Graph, rows: str) -> Emitted:
         if self.needs_float64 and graph.dtype != np.float64:
             graph, rows = graph.of_type(np.float64), graph.cast(rows, np.float64)
-        trees = add_tree_node(graph, self.forest, self.before(graph, rows))
+        rows = self.before(graph, rows)
+        trees = add_tree_node(graph, self.forest, rows)
         sums = self.after(graph, trees.scores)
+        if self.divisor != 1:
+            sums = graph.add("Div", sums, self.divisor)
         if self.metadata.task == "classification" and self.outputs is None:
             outputs = classifier_outputs(graph, self.metadata.classes, *self._classify(graph, sums))
         else:
@@ -94,7 +104,14 @@ class TreeModel:
         columns = self.tree_columns
         if trees.category_columns:
             columns = columns or range(self.metadata.n_features)
-        return Emitted(outputs, (*columns, *(columns[n] for n in trees.category_columns)))
+        columns = (*columns, *(columns[n] for n in trees.category_columns))
+        return Emitted(outputs, columns, self._hand_over(rows))
+
+    def _hand_over(self, rows: str) -> Margin:
+        scale = np.divide(self.scale, self.divisor)
+        summand = Summand(self.forest, rows, scale, self.base, self.tree_columns)
+        obstacle = "" if self.after is identity else self.after_obstacle
+        return Margin((summand,), self.leaf_shape, obstacle=obstacle)
 
     def _margins(self, graph: Graph, sums: str, factor: ArrayLike) -> str:
         """The margins times `factor`. One margin times several factors gives a column for each."""

@@ -32,9 +32,9 @@ def add_tree_node(graph: Graph, forest: Forest, rows: str) -> TreeNode:
     # looks up: the plain column if it does not round, else the rounded copy.
     if forest.rounding == Rounding.EXACT:
         forest = respell(forest, graph.dtype)
-        rows, forest, category_columns = _round_categories(graph, forest, rows)
+        rows, forest, category_columns = round_categories(graph, forest, rows)
     else:
-        rows, forest, category_columns = _round_categories(graph, forest, rows)
+        rows, forest, category_columns = round_categories(graph, forest, rows)
         forest = respell(forest, graph.dtype)
     if _trainer_narrows(graph, forest) and (forest.mode == Mode.EQ).any():
         rows = _through_float32(graph, rows)
@@ -47,14 +47,14 @@ def add_tree_node(graph: Graph, forest: Forest, rows: str) -> TreeNode:
         n_targets=n_targets,
         aggregate_function=int(forest.aggregate),
     )
-    _write_attributes(node, layout)
+    write_layout(node, layout)
     scores = node.output[0]
     if n_targets > forest.n_targets:
         scores = graph.columns(scores, np.arange(forest.n_targets))
     return TreeNode(scores, category_columns)
 
 
-def _round_categories(graph: Graph, forest: Forest, rows: str) -> tuple[str, Forest, list[int]]:
+def round_categories(graph: Graph, forest: Forest, rows: str) -> tuple[str, Forest, list[int]]:
     """Append a rounded copy of each column that sets test, and point the sets at the copies."""
     is_set = (forest.mode == Mode.MEMBER) & forest.is_split
     if not is_set.any():
@@ -92,7 +92,7 @@ def _through_float32(graph: Graph, values: str) -> str:
     return graph.cast(graph.cast(values, np.float32), np.float64)
 
 
-def _write_attributes(node: onnx.NodeProto, layout: Layout) -> None:
+def write_layout(node: onnx.NodeProto, layout: Layout) -> None:
     lists = {
         "tree_roots": layout.roots,
         "nodes_featureids": layout.feature,

@@ -123,6 +123,7 @@ def _sum_of_trees(trees: list[BoostedTree], n_scores: int, metadata: Metadata) -
     if linear:
         model.before = lambda graph, rows: splits.append_copies(graph, linear.note_input(rows))
         model.after = linear.evaluate
+        model.after_obstacle = "its leaves are linear models. Train it with linear_tree=False"
     return model
 
 
