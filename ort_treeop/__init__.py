@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Predictor", "TreeOpError", "backend", "convert", "get_library_path", "register"]
 
 # Names are imported on first use: the commands must set ONNX Runtime's environment before it loads.
