@@ -40,7 +40,7 @@ class CategoryTable:
 
     column: int | None
     """None if LightGBM does not say: the tables then go to a frame's category columns in order."""
-    values: tuple[Scalar | None, ...]
+    values: tuple[Scalar, ...]
     value_type: Literal["string", "integer", "float", "boolean", "catboost_hash", "xgboost_bytes"]
     """`catboost_hash`: CatBoost's signed 32-bit hash of the category's text. `xgboost_bytes`: text
     beyond ASCII as XGBoost stored it, a character per byte; see `xgboost_names`."""
@@ -48,12 +48,15 @@ class CategoryTable:
     """What `X` holds for any other category: NaN, -1, or nothing, as the trainer refuses it."""
     arrays_hold: Literal["codes", "values"] = "codes"
     """What the trainer expects in a plain array: positions already, or categories to look up."""
-    none_is: Literal["missing", "category"] = "missing"
-    """`category`: only NaN is missing, and None is looked up, as scikit-learn's steps do."""
+    none_code: int | None = None
+    """What `X` holds for None in an array or frame, if the trainer tells it from NaN."""
+    nan_code: int | None = None
+    """The same for NaN. Without a code, and for any gap in a file or record, `X` holds NaN."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
-        _check_items("values", self.values, Scalar | None)
+        _check_items("values", self.values, Scalar)
+        _check_items("a gap's code", (self.none_code, self.nan_code), int | None)
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,12 @@ class Metadata:
     """The libsvm index of the first column, if the trainer reads such files itself."""
     base_margin: Literal["none", "replaces", "adds"] = "none"
     """What the graph's optional input `base_margin` does to the base score, if it has one."""
+    column_types: tuple[str, ...] | None = ()
+    """The NumPy types of the columns for which the graph is exact. Empty if it is for any."""
+    type_rules: dict[str, Any] | None = None
+    """How the precision of a Pipeline's steps follows from the columns' types: see `TypeRules`."""
+    derived_columns: tuple[tuple[tuple[int, ...], str] | None, ...] = ()
+    """For each of `tree_columns` that a step computes: the columns behind it, and its name."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -107,6 +116,10 @@ class Metadata:
         _check_items("feature_names", self.feature_names or (), str)
         _check_items("tree_columns", self.tree_columns, int | None)
         _check_items("unused_columns", self.unused_columns, int)
+        _check_items("column_types", self.column_types or (), str)
+        for sources, name in filter(None, self.derived_columns):
+            _check_items("derived_columns", sources, int)
+            _check_items("derived_columns", (name,), str)
         for labels in self.classes:
             _check_items("classes", labels, Scalar)
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
@@ -123,7 +136,7 @@ class Metadata:
 def category_table(column: int | None, values: Any, **rules: Any) -> CategoryTable:
     """Make a table from a list or array of categories, taking `value_type` from them."""
     plain = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
-    kinds = {type(value) for value in plain if value is not None}
+    kinds = {type(value) for value in plain}
     if not kinds <= {str, int, float, bool}:
         raise TreeOpError(f"the categories of column {column} are not all text or numbers")
     value_type: Any = "string"
