@@ -165,6 +165,10 @@ std::optional<Tensor> KernelAttributes::tensor(const char* name, int64_t most) {
   check(ort.GetTensorData(value.get(), &data));
   switch (tensor.element) {
     case Element::kUint8: tensor.values = as_doubles<uint8_t>(data, tensor.size); break;
+    case Element::kInt32:
+      tensor.values.assign(static_cast<const int32_t*>(data),
+                           static_cast<const int32_t*>(data) + tensor.size);
+      break;
     case Element::kFloat16: tensor.values = as_doubles<Half>(data, tensor.size); break;
     case Element::kFloat: tensor.values = as_doubles<float>(data, tensor.size); break;
     case Element::kDouble: tensor.values = as_doubles<double>(data, tensor.size); break;
