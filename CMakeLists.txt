@@ -42,11 +42,18 @@ add_library(
   native/engine/sums/arrange.cpp
   native/engine/sums/store.cpp
   native/engine/walker/layout.cpp
-  native/engine/walker/walker.cpp)
+  native/engine/walker/walker.cpp
+  native/explain/leaves.cpp
+  native/explain/quadrature.cpp
+  native/explain/questions.cpp
+  native/explain/readers.cpp
+  native/explain/routines.cpp
+  native/explain/shap.cpp
+  native/explain/tour.cpp)
 target_link_libraries(treeop_engine PUBLIC Threads::Threads)
 
 # Each of these is compiled once for each instruction set: see native/simd/isa.h.
-set(vector_sources native/engine/isa/routines.cpp)
+set(vector_sources native/engine/isa/routines.cpp native/explain/vector_routines.cpp)
 
 function(compile_for isa sources)
   add_library(treeop_${isa} OBJECT ${sources})
@@ -79,6 +86,7 @@ endif()
 
 add_library(
   ort_treeop SHARED
+  native/ort/explain_kernels.cpp
   native/ort/inference.cpp
   native/ort/kernel.cpp
   native/ort/kernel_attributes.cpp

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <vector>
 
+#include "explain/limits.h"
 #include "forest/limits.h"
 #include "ort/api.h"
 
@@ -108,6 +109,22 @@ void infer_classifier(const OrtShapeInferContext* context) {
                                          : std::count(joined.begin(), joined.end(), '\0');
   set_output(context, 0, joined.empty() ? Element::kInt64 : Element::kString, {rows});
   set_output(context, 1, Element::kFloat, {rows, {classes == 0 ? kUnknown : classes}});
+}
+
+void infer_shap(const OrtShapeInferContext* context) {
+  const auto columns = read_attribute<int64_t>(context, "n_columns", abi::AttributeType::kInt);
+  const bool is_known = !columns.empty() && columns[0] >= 1 && columns[0] < limits::kContributions;
+  set_output(context, 0, Element::kDouble,
+             {count_rows(context),
+              {is_known ? columns[0] + 1 : kUnknown},
+              {count_targets(context, "weights_targetids")}});
+}
+
+void infer_leaves(const OrtShapeInferContext* context) {
+  const auto roots = read_attribute<int64_t>(context, "tree_roots", abi::AttributeType::kInts);
+  set_output(
+      context, 0, Element::kInt32,
+      {count_rows(context), {roots.empty() ? kUnknown : static_cast<int64_t>(roots.size())}});
 }
 
 }  // namespace treeop

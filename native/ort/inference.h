@@ -8,5 +8,7 @@ namespace treeop {
 void infer_v5(const OrtShapeInferContext* context);
 void infer_regressor(const OrtShapeInferContext* context);
 void infer_classifier(const OrtShapeInferContext* context);
+void infer_shap(const OrtShapeInferContext* context);
+void infer_leaves(const OrtShapeInferContext* context);
 
 }  // namespace treeop

@@ -1,5 +1,6 @@
 #include "ort/operators.h"
 
+#include "ort/explain_kernels.h"
 #include "ort/inference.h"
 #include "ort/tree_kernel.h"
 
@@ -16,10 +17,15 @@ std::vector<Operator> all_operators() {
     classifier.push_back({{input}, {E::kInt64, E::kFloat}});
     classifier.push_back({{input}, {E::kString, E::kFloat}});
   }
+  const auto giving = [](E output) -> std::vector<Signature> {
+    return {{{E::kFloat}, {output}}, {{E::kDouble}, {output}}};
+  };
   return {
       {"ai.onnx.ml", "TreeEnsemble", 5, v5, infer_v5, make_v5},
       {"ai.onnx.ml", "TreeEnsembleRegressor", 1, regressor, infer_regressor, make_regressor},
       {"ai.onnx.ml", "TreeEnsembleClassifier", 1, classifier, infer_classifier, make_classifier},
+      {"ort_treeop", "TreeShap", 1, giving(E::kDouble), infer_shap, make_shap},
+      {"ort_treeop", "TreeLeaves", 1, giving(E::kInt32), infer_leaves, make_leaves},
   };
 }
 

@@ -1,0 +1,54 @@
+// SHAP values for a batch of rows, shared out among threads.
+#pragma once
+
+#include <vector>
+
+#include "engine/workers.h"
+#include "explain/routines.h"
+
+namespace treeop {
+
+class Shap {
+ public:
+  Shap(const Game& game, const InstructionSet& isa) : Shap(game, isa, {}) {}
+
+  // Fills [rows, columns, targets]. The last column holds the base values.
+  void explain(const Rows& rows, double* contributions, const ThreadPool& pool) const;
+  [[nodiscard]] size_t columns() const { return columns_; }
+  [[nodiscard]] size_t targets() const { return tours_.base.size(); }
+
+ private:
+  // Tours of one target, which are summed from 0. The parts' sums are added in order, so threads
+  // can share a block of rows without changing its bits.
+  struct Part {
+    Range tours;
+    uint32_t target;
+  };
+  struct Credit {
+    uint32_t player, column;
+    double fraction;
+  };
+  struct Workspace;
+
+  Shap(const Game& game, const InstructionSet& isa, std::vector<uint32_t>&& question_of_node);
+  void cut_parts();
+  void explain_alone(const Rows& block, double* contributions, Workspace& workspace) const;
+  void explain_together(const Rows& block, double* contributions, const ThreadPool& pool,
+                        size_t workers) const;
+  void sum_part(const Part& part, const uint64_t* answers, size_t rows, double* totals,
+                Workspace& workspace) const;
+  void write_base(const Rows& block, double* contributions) const;
+  void add_part(const Part& part, const double* totals, const Rows& block,
+                double* contributions) const;
+
+  const ExplainRoutines& routines_;
+  Questions questions_;
+  Tours tours_;
+  std::vector<Part> parts_;
+  std::vector<Credit> credits_;
+  size_t input_columns_ = 0;
+  size_t columns_;
+  size_t steps_ = 0;  // Of all tours and passes.
+};
+
+}  // namespace treeop

@@ -1,0 +1,199 @@
+#include "explain/tour.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/error.h"
+#include "explain/limits.h"
+
+namespace treeop {
+namespace {
+
+static_assert(2 * limits::kExplainedDepth + 1 <= UINT16_MAX);
+
+class Guide {
+ public:
+  Guide(const Game& game, const std::vector<uint32_t>& question_of_node, Tours& tours)
+      : game_(game),
+        forest_(game.forest),
+        question_of_node_(question_of_node),
+        tours_(tours),
+        latest_(game.players.size()),
+        tour_of_target_(forest_.scoring.targets, kNone) {
+    node_covers_.reserve(forest_.nodes.size());
+    for (const Node& node : forest_.nodes) {
+      node_covers_.push_back(cover(node.left) + cover(node.right));
+    }
+  }
+
+  void add_tree(Link root) {
+    leaves_.clear();
+    const uint32_t first_step = size_of(tours_.steps);
+    if (root.is_leaf()) return add_to_base({root, 1});
+    const Range passes = passes_for(points_for(walk(root)));
+    const size_t first_tour = tours_.tours.size();
+    for (size_t position = 0; position < leaves_.size(); ++position) {
+      add_to_base(leaves_[position]);
+      for (const Vote& vote : forest_.leaves[leaves_[position].link.index()]) {
+        size_t& tour = tour_of_target_[vote.target];
+        if (tour == kNone || tour < first_tour) {
+          tour = tours_.tours.size();
+          tours_.tours.push_back(
+              {{first_step, size_of(tours_.steps)}, passes, make_room(), vote.target});
+        }
+        tours_.values[tours_.tours[tour].first_value + position] += vote.weight;
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kNone = SIZE_MAX;
+
+  struct Place {
+    Link link;
+    double mass;  // Its part of the tree's cover.
+  };
+  // The last edge of one player's on the path from the root.
+  struct Edge {
+    double reach = 1;
+    uint16_t slot = 0;
+  };
+  struct Visit {
+    Step step;
+    Place children[2];
+    uint32_t player;
+    size_t players;  // On the path, with its own.
+    unsigned entered = 0;
+  };
+
+  [[nodiscard]] double cover(Link link) const {
+    return (link.is_leaf() ? game_.covers : node_covers_)[link.index()];
+  }
+
+  // Adds the tree's steps and lists its leaves. Returns the most players on any path.
+  size_t walk(Link root) {
+    size_t most_players = 0;
+    for (enter({root, 1}, kRootSlot, 0); !path_.empty();) {
+      Visit& visit = path_.back();
+      const Step step = visit.step;
+      most_players = std::max(most_players, visit.players);
+      const unsigned side = visit.entered++;
+      if (side < 2 && !visit.children[side].link.is_leaf()) {
+        const auto slot = static_cast<uint16_t>(first_child_of(step.slot) + side);
+        latest_[visit.player] = {step.reach * (side == 0 ? step.share : 1 - step.share), slot};
+        enter(visit.children[side], slot, visit.players);
+        continue;
+      }
+      for (unsigned leaf = side; leaf < 2; ++leaf) leaves_.push_back(visit.children[leaf]);
+      constexpr Move kWaysOut[] = {Move::kTwig, Move::kJoinLeaf, Move::kJoin};
+      tours_.steps.emplace_back(step).move = kWaysOut[side];
+      latest_[visit.player] = {step.reach, step.earlier};
+      path_.pop_back();
+    }
+    return most_players;
+  }
+
+  void enter(Place place, uint16_t slot, size_t players_above) {
+    if (path_.size() == limits::kExplainedDepth) {
+      refuse("a tree is deeper than the limit of ", limits::kExplainedDepth, " splits");
+    }
+    const Node& node = forest_.nodes[place.link.index()];
+    const bool first_is_left = !node.left.is_leaf();
+    const Link first = first_is_left ? node.left : node.right;
+    const Link second = first_is_left ? node.right : node.left;
+    // Where no training row came, neither side is the likelier.
+    const double share = cover(place.link) > 0 ? cover(first) / cover(place.link) : 0.5;
+    const uint32_t player = game_.players[node.condition.feature];
+    uint32_t& number = tours_.number_of_player[player];
+    if (number == Tours::kIdle) number = tours_.players++;
+    const Edge earlier = latest_[player];
+    const Step step{share,       earlier.reach, question_of_node_[place.link.index()],
+                    number,      slot,          earlier.slot,
+                    Move::kDown, first_is_left};
+    if (!first.is_leaf()) tours_.steps.push_back(step);
+    tours_.slots = std::max(tours_.slots, first_child_of(slot) + 2);
+    path_.push_back({step,
+                     {{first, place.mass * share}, {second, place.mass * (1 - share)}},
+                     player,
+                     players_above + (earlier.slot == 0 ? 1 : 0)});
+  }
+
+  void add_to_base(Place leaf) {
+    for (const Vote& vote : forest_.leaves[leaf.link.index()]) {
+      tours_.base[vote.target] += leaf.mass * vote.weight;
+    }
+  }
+
+  uint32_t make_room() {
+    const uint32_t first = size_of(tours_.values);
+    tours_.values.resize(first + leaves_.size());
+    return first;
+  }
+
+  Range passes_for(size_t points) {
+    const auto [entry, is_new] = rules_.try_emplace(points);
+    if (is_new) {
+      entry->second.first = size_of(tours_.passes);
+      for (const Pass& pass : gauss_legendre(points)) tours_.passes.push_back(pass);
+      entry->second.last = size_of(tours_.passes);
+    }
+    return entry->second;
+  }
+
+  const Game& game_;
+  const Forest& forest_;
+  const std::vector<uint32_t>& question_of_node_;
+  Tours& tours_;
+  std::vector<double> node_covers_;
+  std::vector<Edge> latest_;  // By player.
+  std::vector<size_t> tour_of_target_;
+  std::vector<Visit> path_;
+  std::vector<Place> leaves_;
+  std::map<size_t, Range> rules_;
+};
+
+// Counted before any is stored, so that too many are refused at once.
+size_t count_values(const Forest& forest) {
+  std::vector<size_t> last_tree(forest.scoring.targets, SIZE_MAX);
+  std::vector<Link> pending;
+  size_t values = 0;
+  for (size_t tree = 0; tree < forest.roots.size(); ++tree) {
+    size_t leaves = 0;
+    size_t targets = 0;
+    for (pending = {forest.roots[tree]}; !pending.empty();) {
+      const Link link = pending.back();
+      pending.pop_back();
+      if (!link.is_leaf()) {
+        pending.push_back(forest.nodes[link.index()].left);
+        pending.push_back(forest.nodes[link.index()].right);
+        continue;
+      }
+      ++leaves;
+      for (const Vote& vote : forest.leaves[link.index()]) {
+        if (std::exchange(last_tree[vote.target], tree) != tree) ++targets;
+      }
+    }
+    values += leaves * targets;
+  }
+  return values;
+}
+
+}  // namespace
+
+Tours::Tours(const Game& game, const std::vector<uint32_t>& question_of_node)
+    : base(game.forest.scoring.base), number_of_player(game.players.size(), kIdle) {
+  const size_t count = count_values(game.forest);
+  if (count > limits::kLeafValues) {
+    refuse("the trees' leaves times their targets come to ", count, ", past the limit of ",
+           limits::kLeafValues);
+  }
+  values.reserve(count);
+  Guide guide(game, question_of_node, *this);
+  for (const Link root : game.forest.roots) guide.add_tree(root);
+  steps.shrink_to_fit();
+  std::stable_sort(tours.begin(), tours.end(),
+                   [](const Tour& a, const Tour& b) { return a.target < b.target; });
+}
+
+}  // namespace treeop

@@ -1,0 +1,11 @@
+// The kernels of the two operators that explain predictions.
+#pragma once
+
+#include "ort/kernel.h"
+
+namespace treeop {
+
+std::unique_ptr<Kernel> make_shap(const Signature& types, const KernelSetup& setup);
+std::unique_ptr<Kernel> make_leaves(const Signature& types, const KernelSetup& setup);
+
+}  // namespace treeop
