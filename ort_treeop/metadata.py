@@ -26,7 +26,7 @@ _MODEL_KEYS = frozenset(
     for name in (
         *("version", "trainer", "task", "n_features", "precision", "sparse_absent", "raw_scores"),
         *("class_dtype", "predict_returns", "predict_ndim", "proba_layout"),
-        *("tree_columns", "unused_columns", "base_margin"),
+        *("tree_columns", "unused_columns", "base_margin", "null_predictions"),
     )
 )
 
@@ -107,8 +107,10 @@ class Metadata:
     """The NumPy types of the columns for which the graph is exact. Empty if it is for any."""
     type_rules: dict[str, Any] | None = None
     """How the precision of a Pipeline's steps follows from the columns' types: see `TypeRules`."""
-    derived_columns: tuple[tuple[tuple[int, ...], str] | None, ...] = ()
-    """For each of `tree_columns` that a step computes: the columns behind it, and its name."""
+    null_predictions: bool = False
+    """A row may have no prediction: its scores are NaN, and its label is NaN or empty text."""
+    refusals: tuple[tuple[int, str], ...] = ()
+    """For each number from 1 in the output `refusal`: a column of `X`, and why it is refused."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -117,9 +119,9 @@ class Metadata:
         _check_items("tree_columns", self.tree_columns, int | None)
         _check_items("unused_columns", self.unused_columns, int)
         _check_items("column_types", self.column_types or (), str)
-        for sources, name in filter(None, self.derived_columns):
-            _check_items("derived_columns", sources, int)
-            _check_items("derived_columns", (name,), str)
+        for column, reason in self.refusals:
+            if column not in range(self.n_features) or not isinstance(reason, str):
+                raise TreeOpError(f"refusals cannot hold {(column, reason)!r}")
         for labels in self.classes:
             _check_items("classes", labels, Scalar)
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
