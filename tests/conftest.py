@@ -18,3 +18,23 @@ def external_data():
     if not folder:
         pytest.skip("ORT_TREEOP_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def skl2onnx():
+    reason = "skl2onnx is not installed, or does not support this scikit-learn"
+    return pytest.importorskip("skl2onnx", reason=reason, exc_type=ImportError)
+
+
+@pytest.fixture
+def stand_in_builtin(monkeypatch):
+    """Give the commands a builtin operator whose faults are ours, so that nobody mends them.
+
+    It is our kernel, but it "refuses", "crashes", "caps scores at 0.5" or is "right".
+    """
+
+    def behave(behaviour):
+        monkeypatch.syspath_prepend(Path(__file__).parent / "stand_in")
+        monkeypatch.setenv("STAND_IN_BUILTIN", behaviour)
+
+    return behave

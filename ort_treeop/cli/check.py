@@ -14,10 +14,11 @@ import numpy as np
 
 from ort_treeop.cli.options import add_allow_pickle, check_timeout
 from ort_treeop.conformance import report
-from ort_treeop.conformance.audit import InvalidModelError, audit_model
+from ort_treeop.conformance.audit import InvalidModelError, audit_model, without_mended_faults
 from ort_treeop.conformance.case import Case, Status, Verdict
 from ort_treeop.conformance.cases import named_cases
 from ort_treeop.conformance.export import export_cases
+from ort_treeop.conformance.faults import SEEN_ON, is_listed_release
 from ort_treeop.conformance.runner import Results, run_side_by_side
 from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.export:
         if arguments.model:
             model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
-            cases = [audit.case for audit in audit_model(model)]
+            cases = [audit.case for audit in audit_model(model, arguments.timeout)]
         else:
             cases = named_cases(arguments.only)
         export_cases(cases, arguments.export)
@@ -151,7 +152,7 @@ def _check_model(arguments: argparse.Namespace) -> _Outcome:
     model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
     about: dict[str, Any] = {"model": str(arguments.model), "valid": True}
     try:
-        audits = audit_model(model)
+        audits = without_mended_faults(audit_model(model, arguments.timeout), arguments.timeout)
     except InvalidModelError as error:
         case = Case("loads", "model", model, np.empty(0), [])
         refusal = Results(
@@ -168,6 +169,8 @@ def _check_model(arguments: argparse.Namespace) -> _Outcome:
     lines = [f"{arguments.model} is valid."]
     for audit in audits:
         lines += ["", *report.node_findings(audit, results)]
+    if not is_listed_release():
+        lines += ["", f"Faults were listed on onnxruntime {SEEN_ON}. Yours may have others too."]
     about["nodes"] = [
         {
             "name": audit.case.name,

@@ -1,18 +1,22 @@
 """Validate a user's model, and turn each of its tree nodes into a case."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 
 from ort_treeop.conformance import oracle
-from ort_treeop.conformance.case import Case
-from ort_treeop.conformance.faults import Fault, faults_of
-from ort_treeop.errors import TreeOpError
+from ort_treeop.conformance.case import Case, Status
+from ort_treeop.conformance.cases import all_cases
+from ort_treeop.conformance.faults import Fault, faults_of, is_listed_release
+from ort_treeop.conformance.runner import run_cases
+from ort_treeop.errors import MissingExtraError, TreeOpError
 from ort_treeop.forest.lone_nodes import LoneNode, lone_nodes
-from ort_treeop.forest.nodes import V5, tree_nodes
+from ort_treeop.forest.nodes import V5, refuse_unknown_attributes, tree_nodes
 from ort_treeop.probes.rows import Probes
-from ort_treeop.runtime.session import Session, SessionError
+from ort_treeop.runtime.session import Session
+from ort_treeop.runtime.worker import WorkerDiedError, isolated
 
 _ROWS = 2_000
 _MOST_CELLS = 2**22
@@ -30,15 +34,42 @@ class NodeAudit:
     faults: list[Fault]
 
 
-def audit_model(model: onnx.ModelProto) -> list[NodeAudit]:
-    """Describe each tree node of a valid model. Raises InvalidModelError for any other."""
+def audit_model(model: onnx.ModelProto, time_limit: float) -> list[NodeAudit]:
+    """`audit_nodes` in a worker. `time_limit` holds for each node."""
     if not tree_nodes(model):
         raise TreeOpError("the model has no tree operator, so there is nothing to check")
     try:
+        with isolated(audit_nodes, model) as worker:
+            return list(iter(lambda: worker.next(time_limit), None))
+    except WorkerDiedError as death:
+        remedy = " (see --timeout)" * death.hung
+        raise TreeOpError(f"cannot work out the right answers: {death}{remedy}") from death
+
+
+def audit_nodes(model: onnx.ModelProto) -> Iterator[NodeAudit]:
+    """Describe each tree node of a valid model. Raises InvalidModelError for any other."""
+    try:
+        refuse_unknown_attributes(model)
         Session(model, threads=1)
-    except SessionError as error:
-        raise InvalidModelError(error.reason) from error
-    return [_audit_node(lone, f"node_{number}") for number, lone in enumerate(lone_nodes(model), 1)]
+    except MissingExtraError:
+        raise
+    except TreeOpError as error:
+        raise InvalidModelError(getattr(error, "reason", str(error))) from error
+    for number, lone in enumerate(lone_nodes(model), 1):
+        yield _audit_node(lone, f"node_{number}")
+
+
+def without_mended_faults(audits: Sequence[NodeAudit], time_limit: float) -> list[NodeAudit]:
+    """On another release than the faults were seen on, keep those that its builtin still shows."""
+    names = {fault.case for audit in audits for fault in audit.faults}
+    if not names or is_listed_release():
+        return list(audits)
+    cases = [case for case in all_cases() if case.name in names]
+    verdicts = run_cases("builtin", cases, time_limit=time_limit).verdicts
+    return [
+        replace(audit, faults=[f for f in audit.faults if verdicts[f.case].status != Status.PASS])
+        for audit in audits
+    ]
 
 
 def _audit_node(lone: LoneNode, name: str) -> NodeAudit:

@@ -1,6 +1,6 @@
 """The known faults of ONNX Runtime's builtin operators, and which of them a node is open to.
 
-Each was seen on onnxruntime 1.32, and names a case that shows it.
+Each was seen on the release SEEN_ON, and names a case that shows it.
 """
 
 from collections.abc import Callable
@@ -8,10 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 from numpy.typing import DTypeLike
 
 from ort_treeop.conformance.nodes import MODES, REGRESSOR, V5, read_attributes
 from ort_treeop.conformance.oracle.trees import Trees, read_trees
+
+SEEN_ON = "1.32"
 
 # The builtin loads a tree by recursion. With an 8 MB stack it dies a little past this depth.
 _SAFE_DEPTH = 10_000
@@ -38,6 +41,17 @@ class Fault:
     case: str
     applies: Callable[[_Node], object]
     only_rounding: bool = False
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _fault_shown_by, (self.case,)
+
+
+def _fault_shown_by(case: str) -> Fault:
+    return next(fault for fault in FAULTS if fault.case == case)
+
+
+def is_listed_release() -> bool:
+    return ort.__version__.startswith(f"{SEEN_ON}.")
 
 
 def faults_of(node: onnx.NodeProto, dtype: DTypeLike) -> list[Fault]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ort_treeop.conformance.case import Case, Status, Verdict
 from ort_treeop.conformance.runtimes import answers
 from ort_treeop.errors import TreeOpError
-from ort_treeop.runtime.worker import START_TIME_LIMIT, WorkerDiedError, isolated
+from ort_treeop.runtime.worker import START_TIME_LIMIT, Worker, WorkerDiedError, isolated
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ def run_side_by_side(
 ) -> list[Results]:
     """Check the runtimes at the same time. `on_progress` is told of the verdicts so far, in all."""
     lock, stopping, counter = threading.Lock(), threading.Event(), itertools.count(1)
+    workers: list[Worker] = []
 
     def step() -> None:
         if stopping.is_set():
@@ -44,7 +45,7 @@ def run_side_by_side(
     with ThreadPoolExecutor(len(runtimes)) as pool:
         try:
             jobs = [
-                pool.submit(run_cases, runtime, cases, time_limit=time_limit, after_each=step)
+                pool.submit(run_cases, runtime, cases, time_limit, step, workers.append)
                 for runtime in runtimes
             ]
             for job in as_completed(jobs):
@@ -52,14 +53,16 @@ def run_side_by_side(
             return [job.result() for job in jobs]
         finally:
             stopping.set()
+            for worker in workers:
+                worker.kill()
 
 
 def run_cases(
     runtime: str,
     cases: Sequence[Case],
-    *,
     time_limit: float,
     after_each: Callable[[], None] = lambda: None,
+    on_start: Callable[[Worker], None] = lambda worker: None,
 ) -> Results:
     """Judge each case. `runtime` is plugin, builtin, reference or an onnx.backend's import path."""
     questions = [(case.model.SerializeToString(), case.X) for case in cases]
@@ -67,6 +70,7 @@ def run_cases(
     version = ""
     while len(verdicts) < len(cases):
         with isolated(answers, runtime, questions[len(verdicts) :]) as worker:
+            on_start(worker)
             try:
                 version = worker.next(START_TIME_LIMIT)
             except TreeOpError as error:

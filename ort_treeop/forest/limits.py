@@ -9,6 +9,9 @@ MAX_NODES = 2**26
 MAX_TREES = 2**22
 MAX_TARGETS = 2**20
 MAX_FEATURES = 2**24
+MAX_GROWTH = 256
+"""How many splits a conversion may write for each node and weight of its source."""
+ALWAYS_ALLOWED_SPLITS = 2**22
 
 
 def check_count(what: str, count: int, limit: int, least: int = 1) -> int:
@@ -29,6 +32,16 @@ def check_size(n_trees: int, n_splits: int, dtype: DType, n_members: int = 0) ->
     check_count("trees", n_trees, MAX_TREES, least=0)
     check_count("leaves", n_leaves, MAX_NODES, least=0)
     check_count("set members", n_members, MAX_NODES, least=0)
+
+
+def check_growth(n_splits: int, n_nodes_and_weights: int) -> None:
+    """Refuse a small source that would take long to become a huge file."""
+    if n_splits > max(ALWAYS_ALLOWED_SPLITS, MAX_GROWTH * n_nodes_and_weights):
+        raise TreeOpError(
+            f"the model's {n_nodes_and_weights:,} nodes and weights would become {n_splits:,} "
+            f"splits, more than {MAX_GROWTH} for each, because TreeEnsemble repeats the path to a "
+            "leaf for each of its weights: use shallower trees or fewer outputs"
+        )
 
 
 def check_bytes(size: int) -> None:

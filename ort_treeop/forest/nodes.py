@@ -2,17 +2,32 @@
 
 import onnx
 
+from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.legacy import read_classifier, read_regressor
 from ort_treeop.forest.operator import TreeOperator
 from ort_treeop.forest.shape import check_no_cycle
 from ort_treeop.forest.v5 import read_v5
 from ort_treeop.graphs.attributes import Attributes
 from ort_treeop.graphs.builder import ML_DOMAIN
-from ort_treeop.graphs.walking import all_nodes
+from ort_treeop.graphs.walking import all_nodes, naming
 
 V5, REGRESSOR, CLASSIFIER = "TreeEnsemble", "TreeEnsembleRegressor", "TreeEnsembleClassifier"
 
 _READERS = {V5: read_v5, REGRESSOR: read_regressor, CLASSIFIER: read_classifier}
+
+# All that the readers know. Hit rates are only hints about speed.
+_COMMON = "nodes_featureids nodes_modes nodes_truenodeids nodes_falsenodeids nodes_hitrates"
+_COMMON += " nodes_missing_value_tracks_true post_transform"
+_LEGACY = f"{_COMMON} nodes_treeids nodes_nodeids nodes_values nodes_values_as_tensor"
+_LEGACY += " nodes_hitrates_as_tensor base_values base_values_as_tensor"
+_ATTRIBUTES = {
+    V5: f"{_COMMON} n_targets aggregate_function tree_roots nodes_splits nodes_trueleafs"
+    " nodes_falseleafs membership_values leaf_targetids leaf_weights",
+    REGRESSOR: f"{_LEGACY} n_targets aggregate_function target_treeids target_nodeids target_ids"
+    " target_weights target_weights_as_tensor",
+    CLASSIFIER: f"{_LEGACY} classlabels_int64s classlabels_strings class_treeids class_nodeids"
+    " class_ids class_weights class_weights_as_tensor",
+}
 
 
 def is_tree_node(node: onnx.NodeProto) -> bool:
@@ -26,6 +41,19 @@ def is_legacy_node(node: onnx.NodeProto) -> bool:
 def tree_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     """Every tree node of the graph, its subgraphs and the model's functions."""
     return list(filter(is_tree_node, all_nodes(model)))
+
+
+def refuse_unknown_attributes(model: onnx.ModelProto) -> None:
+    """Our kernel cannot do it: a plugin can ask for a node's attributes only by name."""
+    for node in tree_nodes(model):
+        for attribute in node.attribute:
+            if attribute.name not in _ATTRIBUTES[node.op_type].split():
+                writer = f"{model.producer_name!s} {model.producer_version!s}".strip()
+                with naming(node):
+                    raise TreeOpError(
+                        f"its attribute {attribute.name!r} is unknown, and might change the answers"
+                        + f" (the file was written by {writer!r})" * bool(writer)
+                    )
 
 
 def read_tree_node(node: onnx.NodeProto) -> TreeOperator:

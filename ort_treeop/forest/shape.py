@@ -44,6 +44,15 @@ def measure(forest: Forest) -> Shape:
     return Shape(reachable, depth, leaves)
 
 
+def largest_below(forest: Forest, values: np.ndarray) -> np.ndarray:
+    """For each node, the largest of the `values` of the leaves under it."""
+    is_split = forest.is_split
+    largest = np.where(is_split, 0, values)
+    for splits in reversed(_parents_first(forest, is_split)):
+        largest[splits] = largest[_children(forest, splits)].reshape(2, -1).max(axis=0)
+    return largest
+
+
 def _children(forest: Forest, splits: np.ndarray) -> np.ndarray:
     return np.concatenate([forest.true_child[splits], forest.false_child[splits]])
 

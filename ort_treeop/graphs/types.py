@@ -74,19 +74,27 @@ def _scopes(
 
 
 def _inferable(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy in which types flow past the operators that have no inference of their own."""
+    """A copy in which types flow past the operators that have no inference of their own.
+
+    A node whose input's type cannot be known is disguised: some releases of onnx crash on it.
+    """
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     if all(entry.domain for entry in copy.opset_import):
         copy.opset_import.add(domain="", version=OPSET)
-    for graph, types in _scopes(copy.graph):
+    unknown: set[str] = set()
+    for graph, types in reversed(list(_scopes(copy.graph))):
         for node in graph.node:
+            undeclared = [name for name in node.output if name and name not in types]
             if node.domain == ML_DOMAIN and node.op_type == "Imputer":
                 node.domain, node.op_type = "", "Identity"
-            elif node.domain == ML_DOMAIN and node.op_type in _GIVE_FLOAT:
+            if node.domain == ML_DOMAIN and node.op_type in _GIVE_FLOAT:
                 graph.value_info.extend(
-                    onnx.ValueInfoProto(name=name, type=_FLOAT)
-                    for name in node.output
-                    if name not in types
+                    onnx.ValueInfoProto(name=n, type=_FLOAT) for n in undeclared
                 )
+            elif not onnx.defs.has(node.op_type, "" if node.domain == "ai.onnx" else node.domain):
+                unknown.update(undeclared)
+            elif node.op_type != "Cast" and not unknown.isdisjoint(node.input):
+                unknown.update(undeclared)
+                node.op_type = "Unknown"
     return copy

@@ -30,11 +30,15 @@ class Worker:
         self._process, self._log = process, log
 
     def next(self, time_limit: float) -> Any:
-        """Run the generator to its next value. A TreeOpError that it raises is raised here."""
+        """The generator's next value, or None at its end. Its TreeOpError is raised here."""
         reply = self._exchange(time_limit, time_limit)
         if isinstance(reply, TreeOpError):
             raise reply
         return reply
+
+    def kill(self) -> None:
+        """May be called from any thread."""
+        self._process.kill()
 
     def _exchange(self, request: Any, time_limit: float) -> Any:
         process, log_start = self._process, os.fstat(self._log.fileno()).st_size
@@ -106,7 +110,7 @@ def _serve() -> None:
         # The parent keeps the time limit. This ends a hung worker whose parent was killed.
         faulthandler.dump_traceback_later(2 * time_limit + 10, exit=True)
         try:
-            reply = next(values)
+            reply = next(values, None)
         except TreeOpError as error:
             reply = error
         faulthandler.cancel_dump_traceback_later()

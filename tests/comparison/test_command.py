@@ -1,4 +1,3 @@
-import os
 import re
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from onnx import helper
 from ort_treeop.cli.main import main
 from ort_treeop.conformance import builders
 from ort_treeop.conformance.builders import Leaf, Split, leaf
-from ort_treeop.tools.compare.trial import Failure, run_trial
 
 MODELS = Path(__file__).parents[2] / "models"
 STUMP = Split(0, "LEQ", 0.5, true=leaf(1), false=leaf(2))
@@ -49,31 +47,29 @@ def test_given_rows_are_cast_to_the_input_type(compare):
     assert re.search(r"Rows that differ +0 of 178", report)
 
 
-def test_rows_on_which_the_builtin_is_wrong_are_counted_and_one_is_shown(compare, tmp_path):
-    # The spec sends NaN down the false branch. The builtin takes the true one.
-    model = builders.v5([Split(0, "NEQ", 3, true=leaf(1), false=leaf(5))]).model()
-    np.save(tmp_path / "rows.npy", [[3], [np.nan], [4], [np.nan]])
+def test_rows_on_which_the_builtin_is_wrong_are_counted_and_one_is_shown(
+    compare, stand_in_builtin, tmp_path
+):
+    stand_in_builtin("caps scores at 0.5")
+    model = builders.v5([Split(0, "GT", 3, true=leaf(0), false=leaf(4.5))]).model()
+    np.save(tmp_path / "rows.npy", [[4], [np.nan], [5], [3]])
     status, report = compare(model, "--data", tmp_path / "rows.npy")
     assert status == 1
     assert re.search(r"Rows that differ +2 of 4\n +Y +2 differ, largest difference 4\n", report)
     assert "Row 1 is the first that differs:\n  X: [nan]\n" in report
-    assert "Y, plugin: [5.0]\n  Y, builtin: [1.0]" in report
+    assert "Y, plugin: [4.5]\n  Y, builtin: [0.5]" in report
 
 
-def test_a_model_that_the_builtin_cannot_load_is_reported_as_such(compare):
-    status, report = compare(builders.v5([STUMP], np.float16).model(), "--rows", 10)
+@pytest.mark.parametrize(
+    ("behaviour", "reason"), [("refuses", "no such operator"), ("crashes", "it crashed: Abort")]
+)
+def test_a_builtin_that_cannot_load_the_model_is_reported_as_such(
+    compare, stand_in_builtin, behaviour, reason
+):
+    stand_in_builtin(behaviour)
+    status, report = compare(builders.v5([STUMP]).model(), "--rows", 10)
     assert status == 1
-    assert re.search(r"Plugin +[\d.]+ us per row .*\nBuiltin +cannot load this model: \S", report)
-
-
-def test_a_crash_in_the_trial_is_survived():
-    class Fatal(np.ndarray):
-        def __reduce_ex__(self, protocol):
-            return os._exit, (77,)
-
-    feeds = {"X": np.zeros((1, 1), np.float32).view(Fatal)}
-    outcome = run_trial(builders.v5([STUMP]).model(), feeds, plugin=False)
-    assert outcome == Failure("load", "it crashed: exit status 77")
+    assert re.search(rf"Plugin +[\d.]+ us .*\nBuiltin +cannot load this model: {reason}", report)
 
 
 def test_nodes_before_the_trees_and_a_fixed_batch_size_are_honoured(compare):

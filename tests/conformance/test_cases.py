@@ -1,5 +1,6 @@
 """The named cases themselves: that they are right, and that they catch what is wrong."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,9 @@ import pytest
 from ort_treeop.conformance import oracle
 from ort_treeop.conformance.case import Answer, Status
 from ort_treeop.conformance.cases import all_cases
-from ort_treeop.conformance.faults import FAULTS, faults_of
+from ort_treeop.conformance.faults import FAULTS, SEEN_ON, faults_of, is_listed_release
 from ort_treeop.conformance.runner import run_cases
+from tests.conformance.record_builtin import RECORD, failures
 
 CASES = {case.name: case for case in all_cases()}
 VALID = [case for case in CASES.values() if case.expected is not None]
@@ -49,7 +51,8 @@ DIFFERENCES = {
 
 @pytest.fixture(scope="module")
 def builtin():
-    return run_cases("builtin", list(CASES.values()), time_limit=120).verdicts
+    """How each case ended on the release whose faults are listed, whichever is installed."""
+    return dict.fromkeys(CASES, Status.PASS) | json.loads(RECORD.read_text())
 
 
 def test_there_are_hundreds_of_cases_whose_names_suit_a_folder():
@@ -78,11 +81,17 @@ def test_no_case_accepts_a_slightly_wrong_answer():
             assert case.judge(Answer([*case.expected[:-1], wrong])).status != Status.PASS, case.name
 
 
+@pytest.mark.skipif(not is_listed_release(), reason=f"the record is of onnxruntime {SEEN_ON}")
+def test_the_record_of_the_builtin_is_true():
+    assert failures() == json.loads(RECORD.read_text())
+
+
 def test_each_known_difference_is_found_on_the_builtin(builtin):
-    found = {name: builtin[name].status for name in DIFFERENCES}
+    found = {name: builtin[name] for name in DIFFERENCES}
     assert found == {name: statuses[0] for name, statuses in DIFFERENCES.items()}
 
 
+@pytest.mark.skipif(not onnx.__version__.startswith("1.24."), reason="the record is of onnx 1.24")
 def test_each_known_difference_is_found_on_the_reference():
     found = {}
     for hangs, time_limit in (False, 120), (True, 1):
@@ -95,7 +104,7 @@ def test_each_known_difference_is_found_on_the_reference():
 def test_the_documented_differences_of_the_builtin_are_real_and_complete(builtin):
     page = (Path(__file__).parents[2] / "docs" / "semantics.md").read_text()
     documented = set(re.findall(r"`(\w+)` \|$", page.partition("## Differences")[2], re.MULTILINE))
-    right = {name for name in documented if builtin[name].status == Status.PASS}
+    right = {name for name in documented if builtin[name] == Status.PASS}
     assert right == {name for name, ends in DIFFERENCES.items() if ends[0] == "pass"}
     assert {fault.case for fault in FAULTS} <= documented
 
@@ -103,14 +112,14 @@ def test_the_documented_differences_of_the_builtin_are_real_and_complete(builtin
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.case)
 def test_a_fault_shows_in_its_case_and_is_foreseen_there(fault, builtin):
     case = CASES[fault.case]
-    assert builtin[case.name].status != Status.PASS
+    assert builtin[case.name] != Status.PASS
     assert fault in faults_of(case.model.graph.node[0], case.X.dtype)
 
 
 def test_whatever_the_builtin_gets_wrong_in_a_model_is_foreseen(builtin):
     # Shape inference and the input's rank are not properties of the node.
     cases = [case for case in VALID if case.feature != "shape inference" and case.X.ndim == 2]
-    failing = [case for case in cases if builtin[case.name].status != Status.PASS]
+    failing = [case for case in cases if builtin[case.name] != Status.PASS]
     assert not [c.name for c in failing if not faults_of(c.model.graph.node[0], c.X.dtype)]
 
 
@@ -133,7 +142,7 @@ def test_whatever_the_builtin_gets_wrong_in_a_model_is_foreseen(builtin):
 )
 def test_no_fault_is_foreseen_where_the_builtin_is_right(name, builtin):
     case = CASES[name]
-    assert builtin[name].status == Status.PASS
+    assert builtin[name] == Status.PASS
     assert all(fault.only_rounding for fault in faults_of(case.model.graph.node[0], case.X.dtype))
 
 

@@ -5,13 +5,16 @@ import pickle
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper
 from sklearn.tree import DecisionTreeRegressor
 
 from ort_treeop.cli.main import main
-from ort_treeop.conformance.audit import audit_model
+from ort_treeop.conformance.audit import audit_nodes
 from ort_treeop.conformance.builders import Split, leaf, make_model, regressor, tensor_info, v5
+from ort_treeop.conformance.faults import SEEN_ON
+from tests.cases import CASES
 
 TREE = Split(0, "LEQ", 0.5, leaf(1, 0), Split(2, "LT", 3, leaf(2, 1), leaf(3, 1)))
 INPUTS, OUTPUTS = [tensor_info("X", np.float32, ["N", 3])], [tensor_info("Y", np.float32, None)]
@@ -35,18 +38,41 @@ def test_a_sound_model_meets_no_fault(check):
     assert "can meet: none" in text
 
 
-def test_the_builtins_faults_are_named_and_shown(check, tmp_path):
+@pytest.mark.parametrize("release", [f"{SEEN_ON}.0", "99.0.0"])
+def test_the_builtins_faults_are_named_and_shown(
+    check, stand_in_builtin, release, monkeypatch, tmp_path
+):
+    stand_in_builtin("caps scores at 0.5")
+    monkeypatch.setattr(ort, "__version__", release)
     status, text = check(v5([TREE], post_transform=1).model(), "--json", tmp_path / "out.json")
     assert status == 0
     assert "SOFTMAX and LOGISTIC are swapped" in text
     assert "builtin    wrong: expected" in text
+    assert ("Yours may have others" in text) == (release == "99.0.0")
     document = json.loads((tmp_path / "out.json").read_text())
     (fault,) = document["nodes"][0]["builtin_faults"]
     assert (document["valid"], fault["case"]) == (True, "softmax_two_targets_float")
 
 
-def test_the_runtime_asked_for_sets_the_exit_status(check):
-    assert check(v5([TREE], post_transform=1).model(), "--runtime", "builtin")[0] == 1
+def test_a_fault_that_a_later_release_has_mended_is_not_named(check, stand_in_builtin, monkeypatch):
+    stand_in_builtin("right")
+    monkeypatch.setattr(ort, "__version__", "99.0.0")
+    assert "can meet: none" in check(v5([TREE], post_transform=1).model())[1]
+
+
+def test_the_runtime_asked_for_sets_the_exit_status(check, stand_in_builtin):
+    stand_in_builtin("refuses")
+    assert check(v5([TREE]).model(), "--runtime", "builtin")[0] == 1
+
+
+def test_the_time_limit_covers_working_out_the_right_answers(check):
+    shared = leaf(1)
+    for level in range(500):
+        shared = Split(0, "LT", -level, leaf(level), shared)
+    model = v5([Split(1, "LT", root, shared, shared) for root in range(2_000)]).model()
+    status, text = check(model, "--timeout", "0.5")
+    assert (status, text.count("\n")) == (2, 1)
+    assert "no answer within 0.5 s (see --timeout)" in text
 
 
 @pytest.mark.parametrize(
@@ -56,8 +82,9 @@ def test_the_runtime_asked_for_sets_the_exit_status(check):
         (regressor([TREE], post_transform="TANH").model(), "post_transform"),
         (v5([TREE]).model(["N", 2]), "has 2 columns, but nodes_featureids holds 2"),
         (v5([TREE]).model(["N", 3, 3]), "has rank 3"),
+        (v5([TREE], base_values=[1.0]).model(), "attribute 'base_values' is unknown"),
     ],
-    ids=["index", "transform", "columns", "rank"],
+    ids=["index", "transform", "columns", "rank", "attribute"],
 )
 def test_an_invalid_model_fails_with_its_cause(check, tmp_path, model, cause):
     status, text = check(model, "--junit", tmp_path / "out.xml")
@@ -95,7 +122,8 @@ def test_nodes_in_subgraphs_are_audited_with_their_own_input_type():
         }.items()
     }
     node = helper.make_node("If", ["flag"], ["Y"], **branches)
-    audits = audit_model(make_model([node], [*INPUTS, tensor_info("flag", bool, [])], OUTPUTS, 3))
+    model = make_model([node], [*INPUTS, tensor_info("flag", bool, [])], OUTPUTS, 3)
+    audits = list(audit_nodes(model))
     assert [audit.case.X.dtype for audit in audits] == [np.int64, np.float32]
     assert [[f.case for f in audit.faults] for audit in audits] == [["regressor_leq_int64"], []]
 
@@ -107,21 +135,18 @@ def test_a_node_in_a_function_is_audited():
         helper.make_function("local", "Forest", ["X"], ["Y"], body, model.opset_import)
     )
     model.opset_import.append(helper.make_opsetid("local", 1))
-    (audit,) = audit_model(model)
+    (audit,) = audit_nodes(model)
     assert [fault.case for fault in audit.faults] == ["probit_tails_float"]
 
 
-def test_real_exports_that_the_builtin_gets_wrong_are_told_apart(external_data):
-    paths = [
-        *(external_data / "cases/legacy").glob("*.onnx"),
-        external_data / "public/treebeard/higgs.onnx",
-    ]
+def test_real_exports_that_the_builtin_gets_wrong_are_told_apart():
+    paths = list((CASES / "legacy").glob("*.onnx"))
     sound = {
         path.stem
         for path in paths
-        if all(fault.only_rounding for fault in audit_model(onnx.load(path))[0].faults)
+        if all(fault.only_rounding for fault in next(audit_nodes(onnx.load(path))).faults)
     }
-    assert (len(paths), sound) == (7, {"sk_rf_tied_votes", "higgs"})
+    assert (len(paths), sound) == (6, {"sk_rf_tied_votes"})
 
 
 def test_a_pickle_opens_with_the_option_that_its_refusal_names(tmp_path, capsys):

@@ -33,18 +33,20 @@ def test_the_plugin_passes_every_case(capsys):
     "words",
     [["plugin", "builtin"], ["plugin", "--runtime", "builtin, plugin"]],
 )
-def test_several_runtimes_stand_side_by_side(capsys, words):
+def test_several_runtimes_stand_side_by_side(capsys, stand_in_builtin, words):
+    stand_in_builtin("caps scores at 0.5")
     assert (
         main(["check", *PATIENT, "--only", "Softmax_two_targets_float", "--runtime", *words]) == 1
     )
     out = capsys.readouterr().out
     rows = [cells(line) for line in out.splitlines()]
     assert ["Feature", "Cases", "plugin", "builtin"] in rows
-    assert ["transforms", "2", "2 pass", "1 wrong, 1 refused"] in rows
-    assert "expected [0.2689414, 0.7310586] for X = [0.0], got [0.731" in out
+    assert ["transforms", "2", "2 pass", "2 wrong"] in rows
+    assert "expected [0.2689414, 0.7310586] for X = [0.0], got [0.2689414" in out
 
 
-def test_ruling_otherwise_does_not_fail(capsys):
+def test_ruling_otherwise_does_not_fail(capsys, stand_in_builtin):
+    stand_in_builtin("refuses")
     assert main(["check", *PATIENT, "--only", "n_targets_absent", "--runtime", "builtin"]) == 0
     assert "3 differs" in capsys.readouterr().out
 

@@ -3,14 +3,17 @@ import lightgbm
 import numpy as np
 import onnx
 import onnxmltools
-import onnxruntime as ort
 import pytest
-import skl2onnx
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from onnx import helper
 from onnxmltools.convert.common.data_types import FloatTensorType
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    AdaBoostRegressor,
+    GradientBoostingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,10 +21,13 @@ from sklearn.preprocessing import StandardScaler
 from ort_treeop import TreeOpError, convert
 from ort_treeop.conformance import builders, oracle
 from ort_treeop.conformance.builders import Leaf, Split, leaf, make_model, tensor_info
+from ort_treeop.conformance.faults import faults_of
 from ort_treeop.conversion.rewrite.transforms import TRANSFORMS
 from ort_treeop.forest.forest import Mode
-from ort_treeop.forest.nodes import is_legacy_node, read_tree_node
+from ort_treeop.forest.lone_nodes import lone_nodes
+from ort_treeop.forest.nodes import is_legacy_node, read_tree_node, refuse_unknown_attributes
 from ort_treeop.graphs.walking import all_nodes
+from tests.cases import CASES
 from tests.convert import data
 from tests.convert.support import run_plugin, run_stock
 
@@ -37,6 +43,10 @@ def rewritten(model):
     assert result.graph.input == model.graph.input
     assert [each.name for each in result.graph.output] == [each.name for each in model.graph.output]
     onnx.checker.check_model(result, full_check=True)
+    # Whichever builtin is installed, the file must suit the one whose faults we know.
+    for lone in lone_nodes(result):
+        faults = [f.case for f in faults_of(lone.original, lone.dtype) if not f.only_rounding]
+        assert set(faults) <= {"set_against_a_fraction_float"}  # Fractions never reach a set.
     return result
 
 
@@ -67,7 +77,7 @@ VALUES = [-1.0, 0.0, 0.5, 1.0, 2.0, 31.0, 31.5, 40.0]
 ROWS = np.random.default_rng(0).choice([*VALUES, 1.5, 2.5, -0.5, 32, np.nan, np.inf], (200, 2))
 
 
-def forests(n_targets):
+def forests(n_targets, most_votes=3):
     votes = st.tuples(st.integers(0, n_targets - 1), st.sampled_from([-1.0, 0.0, 0.125, 0.25, 2.0]))
     column, value = st.integers(0, 1), st.sampled_from(VALUES)
 
@@ -84,7 +94,7 @@ def forests(n_targets):
         )
 
     trees = st.recursive(
-        st.builds(Leaf, st.lists(votes, min_size=1, max_size=3)), grow, max_leaves=6
+        st.builds(Leaf, st.lists(votes, min_size=1, max_size=most_votes)), grow, max_leaves=6
     )
     return st.lists(trees, min_size=1, max_size=3)
 
@@ -261,7 +271,7 @@ def test_other_nodes_keep_their_meaning_under_the_newer_opsets():
     assert_gives(rewritten(model), TWO_ROWS, ["b", "other"], [0, -4])
 
 
-def test_an_export_from_skl2onnx_keeps_its_other_steps_and_its_zipmap():
+def test_an_export_from_skl2onnx_keeps_its_other_steps_and_its_zipmap(skl2onnx):
     train, rows = (np.nan_to_num(each).astype(np.float32) for each in (data.TRAIN, data.HELD_OUT))
     fitted = make_pipeline(
         StandardScaler(), SimpleImputer(), RandomForestClassifier(5, max_depth=4, random_state=0)
@@ -271,6 +281,48 @@ def test_an_export_from_skl2onnx_keeps_its_other_steps_and_its_zipmap():
     model = rewritten(export)
     assert model.graph.output == export.graph.output
     assert_gives(model, rows, fitted.predict(rows), fitted.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    "trainer", [RandomForestRegressor, AdaBoostRegressor, GradientBoostingClassifier]
+)
+def test_a_float64_export_from_skl2onnx_which_no_runtime_loads_is_mended(trainer, skl2onnx):
+    train, rows = (np.nan_to_num(each).astype(np.float64) for each in (data.TRAIN, data.HELD_OUT))
+    fitted = trainer(n_estimators=3, random_state=0).fit(train, data.BINARY)
+    wanted = [fitted.predict(rows)]
+    wanted += [fitted.predict_proba(rows)] if hasattr(fitted, "predict_proba") else []
+    assert_gives(rewritten(skl2onnx.to_onnx(fitted, train)), rows, *wanted)
+
+
+def test_scores_that_are_declared_double_become_double():
+    model = builders.regressor([STUMP], np.float64).model()
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.DOUBLE
+    assert_gives(rewritten(model), TWO_ROWS.astype(np.float64), [1, 2])
+
+
+def test_a_graph_that_no_runtime_could_load_is_refused_but_not_one_with_its_own_operators():
+    model = builders.regressor([STUMP]).model()
+    model.graph.output[0].name = "Z"
+    model.graph.node.append(helper.make_node("Not", ["Y"], ["Z"]))
+    with pytest.raises(TreeOpError, match=r"graph around the trees is not valid: .*Not"):
+        convert(model)
+    model.graph.node[1].domain = "own"
+    model.opset_import.add(domain="own", version=1)
+    assert convert(model).graph.node[-1].domain == "own"
+
+
+@pytest.mark.parametrize(
+    "ensemble",
+    [builders.v5([STUMP]), builders.regressor([STUMP]), builders.classifier([STUMP], [0, 1])],
+    ids=lambda ensemble: ensemble.operator,
+)
+def test_an_attribute_beyond_the_specs_is_refused_with_the_files_writer(ensemble):
+    model = ensemble.changed(leaf_scales=[2]).model()
+    model.producer_name, model.producer_version = "exporter", "9.1"
+    with pytest.raises(TreeOpError, match=r"'leaf_scales' is unknown.*'exporter 9\.1'"):
+        convert(model)
+    schema = onnx.defs.get_schema(ensemble.operator, max(ensemble.opset, 3), "ai.onnx.ml")
+    refuse_unknown_attributes(ensemble.changed(**dict.fromkeys(schema.attributes, 0)).model())
 
 
 def test_an_export_from_lightgbm_with_categories():
@@ -308,8 +360,8 @@ def test_rewriting_twice_changes_nothing():
         "xgb_softprob_2class",
     ],
 )
-def test_exports_that_the_builtin_gets_wrong_give_the_trainers_answers(external_data, name):
-    folder = external_data / "cases" / "legacy"
+def test_exports_that_the_builtin_gets_wrong_give_the_trainers_answers(name):
+    folder = CASES / "legacy"
     case = np.load(folder / f"{name}.npz")
     model = rewritten(onnx.load(folder / f"{name}.onnx"))
     assert_gives(model, case["X"], case["label"], case["probabilities"])
@@ -318,8 +370,8 @@ def test_exports_that_the_builtin_gets_wrong_give_the_trainers_answers(external_
 def test_a_public_export_answers_as_the_builtin_does(external_data):
     folder = external_data / "public" / "treebeard"
     rows = np.loadtxt(folder / "higgs.csv", delimiter=",", usecols=range(28), dtype=np.float32)
-    wanted = ort.InferenceSession(folder / "higgs.onnx").run(None, {"X": rows})
-    assert_gives(rewritten(onnx.load(folder / "higgs.onnx")), rows, *wanted, atol=1e-5)
+    model = onnx.load(folder / "higgs.onnx")
+    assert_gives(rewritten(model), rows, *run_stock(model, rows).values(), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -76,13 +76,12 @@ def test_inputs_come_in_any_usual_form(inputs):
 
 
 def test_run_model_and_run_node_use_our_kernel():
-    half = v5(TREES, np.float16)  # The builtin cannot load this.
-    for outputs in (
-        backend.run_model(half.model(), [X.astype(np.float16)]),
-        backend.run_node(half.node(), [X.astype(np.float16)]),
-    ):
-        assert outputs[0].dtype == np.float16
-        assert outputs[0].tolist() == [[1, 0], [0, 2]]
+    half, rows = v5(TREES, np.float16), [X.astype(np.float16)]
+    for run, source in (backend.run_model, half.model()), (backend.run_node, half.node()):
+        (scores,) = run(source, rows)
+        assert (scores.dtype, scores.tolist()) == (np.float16, [[1, 0], [0, 2]])
+        with pytest.raises(Exception, match=r"ort_treeop\.engine"):  # Only our kernel reads it.
+            run(source, rows, engine="turbo")
 
 
 def test_run_node_takes_a_deprecated_operator():

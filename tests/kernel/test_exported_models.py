@@ -98,7 +98,9 @@ def as_array(output):
 @pytest.mark.parametrize(
     ("export", "name", "target"), EXPORTS, ids=[f"{n}-{t}" for _, n, t in EXPORTS]
 )
-def test_exports_answer_as_on_the_builtin(export, name, target):
+def test_exports_answer_as_on_the_builtin(export, name, target, request):
+    if export is from_sklearn:
+        request.getfixturevalue("skl2onnx")
     model = export(name, target)
     feeds = Probes(model).feeds(700)
     for ours, theirs in zip(run_plugin(model, feeds), builtin(model).run(None, feeds), strict=True):
@@ -112,8 +114,7 @@ def test_exports_answer_as_on_the_builtin(export, name, target):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["DecisionTreeClassifier", "RandomForestClassifier"])
-def test_skl2onnx_decision_leaf_gives_the_leaf_ids(name):
-    import skl2onnx
+def test_skl2onnx_decision_leaf_gives_the_leaf_ids(name, skl2onnx):
     from sklearn.utils import all_estimators
 
     trained = dict(all_estimators())[name](max_depth=3, random_state=0)

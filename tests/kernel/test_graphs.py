@@ -146,11 +146,11 @@ def test_a_tree_node_in_a_function():
 
 
 def test_a_constant_input_gives_our_answer():
-    """ONNX Runtime may work such a node out while it optimises; the builtin's softmax is wrong."""
+    """ONNX Runtime may work such a node out while it optimises, with the builtin."""
     node = v5(TREES, post_transform=1).node()
     model = make_model([node], [], untyped("Y"))
     model.graph.initializer.append(onnx.numpy_helper.from_array(X, "X"))
-    assert_right(plugin(model).run({}), oracle.evaluate(node, X), exact=False)
+    assert_right(run_plugin(model, {}), oracle.evaluate(node, X), exact=False)
 
 
 @pytest.mark.parametrize("kept", ["label", "Y"])

@@ -1,4 +1,7 @@
+import ctypes
+import json
 import shutil
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +11,26 @@ import pytest
 import ort_treeop
 from ort_treeop.conformance.builders import Split, leaf, v5
 from ort_treeop.diagnostics import available_isas
-from tests.kernel.harness import builtin, plugin
+from tests.kernel.harness import plugin
 
 pytestmark = pytest.mark.kernel
 
-# The builtin sends NaN down the true branch of this test, so the answer tells who ran.
-MODEL = v5([Split(0, "NEQ", 0, leaf(1), leaf(2))]).model()
-FEEDS = {"X": np.array([[np.nan]], np.float32)}
+MODEL = v5([Split(0, "LEQ", 0, leaf(1), leaf(2))]).model()
 
 
-def answer(options):
-    return ort.InferenceSession(MODEL.SerializeToString(), options).run(None, FEEDS)[0].item()
+def our_calls(options, library=None):
+    """Run the model in a plain session, and ask the library how often its kernels ran."""
+    tag = uuid.uuid4().hex
+    options.add_session_config_entry("ort_treeop.tag", tag)
+    session = ort.InferenceSession(MODEL.SerializeToString(), options)
+    assert session.run(None, {"X": np.float32([[1]])})[0].item() == 2
+    describe = ctypes.CDLL(library or ort_treeop.get_library_path()).ort_treeop_describe_kernels
+    describe.restype = ctypes.c_char_p
+    return [kernel["calls"] for kernel in json.loads(describe(tag.encode()))]
 
 
 def test_one_line_puts_a_model_on_our_kernel():
-    assert answer(ort_treeop.register()) == 2
+    assert our_calls(ort_treeop.register()) == [1]
 
 
 def test_the_callers_options_are_kept():
@@ -30,28 +38,26 @@ def test_the_callers_options_are_kept():
     options.intra_op_num_threads = 1
     assert ort_treeop.register(options) is options
     assert options.intra_op_num_threads == 1
-    assert answer(options) == 2
+    assert our_calls(options) == [1]
 
 
 def test_registering_twice_is_safe():
     options = ort_treeop.register(ort_treeop.register())
-    assert [answer(options), answer(options)] == [2, 2]
+    assert [our_calls(options), our_calls(options)] == [[1], [1]]
 
 
 def test_other_sessions_keep_the_builtin():
-    assert answer(ort_treeop.register()) == 2
-    half = v5([leaf(1)], np.float16).model()
-    assert plugin(half).kernels()
-    with pytest.raises(Exception, match="TreeEnsemble"):
-        builtin(half)
+    assert our_calls(ort_treeop.register()) == [1]
+    assert our_calls(ort.SessionOptions()) == []
 
 
 def test_the_library_works_alone_from_any_folder(tmp_path):
     library = Path(ort_treeop.get_library_path())
+    copy = shutil.copy(library, str(tmp_path))
     options = ort.SessionOptions()
-    options.register_custom_ops_library(shutil.copy(library, str(tmp_path)))
+    options.register_custom_ops_library(copy)
     assert library.is_absolute()
-    assert answer(options) == 2
+    assert our_calls(options, copy) == [1]
 
 
 @pytest.mark.parametrize("version", ["1.24.4", "1.9.0", "1.17.0.dev20240101"])

@@ -1,16 +1,19 @@
 """Rewrite a model's TreeEnsembleRegressor and TreeEnsembleClassifier nodes as TreeEnsemble v5."""
 
+import copy
 import itertools
+import re
 from collections.abc import Iterator
 
 import onnx
+import onnxruntime as ort
 
 from ort_treeop.conversion.model import Options
-from ort_treeop.conversion.rewrite.replacement import correct_declared_ranks, replacement
+from ort_treeop.conversion.rewrite.replacement import correct_declarations, replacement
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.limits import check_bytes
-from ort_treeop.forest.nodes import is_legacy_node, tree_nodes
-from ort_treeop.graphs.builder import ML_DOMAIN, element_type
+from ort_treeop.forest.nodes import is_legacy_node, refuse_unknown_attributes, tree_nodes
+from ort_treeop.graphs.builder import ML_DOMAIN, ML_OPSET, element_type
 from ort_treeop.graphs.opsets import (
     declare_opsets,
     opset_versions,
@@ -19,6 +22,14 @@ from ort_treeop.graphs.opsets import (
 )
 from ort_treeop.graphs.types import ValueTypes
 from ort_treeop.graphs.walking import all_nodes, graphs, naming
+from ort_treeop.runtime.session import Session, SessionError
+
+_LABEL_ENCODER = (ML_DOMAIN, "LabelEncoder")
+# Where the model may be sound, and only this ONNX Runtime lacks something.
+_RUNTIME_LACKS = re.compile(
+    "not a registered function/op|NOT_IMPLEMENTED|Unsupported model IR|under development"
+    "|during initialization"
+)
 
 
 def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
@@ -31,14 +42,29 @@ def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
     _require_text_names(model)
     if not tree_nodes(model):
         raise TreeOpError("this ONNX model has no tree node")
+    refuse_unknown_attributes(model)
 
-    rewritten = onnx.ModelProto()
-    rewritten.CopyFrom(model)
-    _rewrite_nodes(rewritten, ValueTypes(model))
-    declare_opsets(rewritten)
-    graph = rewritten.graph
-    check_bytes(sum(part.ByteSize() for part in (*graph.node, *graph.initializer)))
+    types = ValueTypes(model)
+    rewritten = _rewritten(model, types, wide_scores=False)
+    if (fault := _load_error(rewritten)) and "tensor(double)" in fault:
+        # skl2onnx's float64 exports take the scores for double, which the legacy operators never
+        # give. No runtime loads those, but version 5 can do as they meant.
+        rewritten = _rewritten(model, types, wide_scores=True)
+        fault = _load_error(rewritten)
+    if fault:
+        raise TreeOpError(f"the graph around the trees is not valid: {fault}")
     return rewritten
+
+
+def _load_error(model: onnx.ModelProto) -> str | None:
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        Session(model, threads=1, options=options, engine="walker")
+    except SessionError as error:
+        return None if _RUNTIME_LACKS.search(error.reason) else error.reason
+    return None
 
 
 def _require_text_names(model: onnx.ModelProto) -> None:
@@ -50,23 +76,25 @@ def _require_text_names(model: onnx.ModelProto) -> None:
             raise TreeOpError(f"the model is damaged: the name {name!r:.60} is not valid text")
 
 
-def _rewrite_nodes(model: onnx.ModelProto, types: ValueTypes) -> None:
-    has_old_encoders = opset_versions(model).get(ML_DOMAIN, 1) == 1
+def _rewritten(original: onnx.ModelProto, types: ValueTypes, wide_scores: bool) -> onnx.ModelProto:
+    model = copy.deepcopy(original)
+    has_old_encoders = opset_versions(model).get(ML_DOMAIN, ML_OPSET) == 1
     prefixes = _unused_prefixes(model)
     for scope, graph in enumerate(list(graphs(model.graph))):
         for position, node in reversed(list(enumerate(graph.node))):
             with naming(node):
                 if is_legacy_node(node):
-                    nodes = replacement(node, types.of_input(node, scope), next(prefixes))
-                    correct_declared_ranks(graph, node)
+                    rows = types.of_input(node, scope)
+                    nodes = replacement(node, rows, next(prefixes), wide_scores)
+                    correct_declarations(graph, node)
                     del graph.node[position]
                     for offset, new in enumerate(nodes):
                         graph.node.insert(position + offset, new)
-                elif has_old_encoders and (node.domain, node.op_type) == (
-                    ML_DOMAIN,
-                    "LabelEncoder",
-                ):
+                elif has_old_encoders and (node.domain, node.op_type) == _LABEL_ENCODER:
                     upgrade_label_encoder(node, types.of_input(node, scope))
+    declare_opsets(model)
+    check_bytes(sum(part.ByteSize() for part in (*model.graph.node, *model.graph.initializer)))
+    return model
 
 
 def _unused_prefixes(model: onnx.ModelProto) -> Iterator[str]:

@@ -11,15 +11,18 @@ from ort_treeop.conversion.writer.tree_node import add_tree_node
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.nodes import read_tree_node
 from ort_treeop.forest.operator import TreeOperator
-from ort_treeop.graphs.builder import Graph, element_type
+from ort_treeop.graphs.builder import Graph
 
 _INPUT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
 
 
 def replacement(
-    node: onnx.NodeProto, input_type: onnx.TypeProto, prefix: str
+    node: onnx.NodeProto, input_type: onnx.TypeProto, prefix: str, wide_scores: bool
 ) -> Sequence[onnx.NodeProto]:
-    """Nodes with the input and outputs of `node`. Their other names start with `prefix`."""
+    """Nodes with the input and outputs of `node`. Their other names start with `prefix`.
+
+    With `wide_scores`, double rows give double scores.
+    """
     legacy = read_tree_node(node)
     tensor = input_type.tensor_type
     if tensor.elem_type not in _INPUT_TYPES:
@@ -52,7 +55,9 @@ def replacement(
             graph.node("Gather", [graph.constant(legacy.labels, legacy.labels.dtype), winner])
         )
     scores = TRANSFORMS[legacy.transform](graph, scores)
-    results.append(graph.node("Cast", [scores], to=element_type(np.float32)))
+    stays_double = wide_scores and tensor.elem_type == TensorProto.DOUBLE
+    to = TensorProto.DOUBLE if stays_double else TensorProto.FLOAT
+    results.append(graph.node("Cast", [scores], to=to))
     if len(node.output) != len(results):
         raise TreeOpError(f"it has {len(node.output)} outputs, where {len(results)} are needed")
     for result, name in zip(results, node.output, strict=True):
@@ -61,10 +66,14 @@ def replacement(
     return graph.proto.node
 
 
-def correct_declared_ranks(graph: onnx.GraphProto, node: onnx.NodeProto) -> None:
-    """CatBoost declares `[N]` for scores that are `[N, 1]`, which shape inference now notices."""
+def correct_declarations(graph: onnx.GraphProto, node: onnx.NodeProto) -> None:
+    """CatBoost declares `[N]` for scores that are `[N, 1]`, and skl2onnx a ZipMap of doubles."""
     ranks = dict(zip(reversed(node.output), (2, 1), strict=False))
+    maps = {name for each in graph.node if each.op_type == "ZipMap" for name in each.output}
     for value in (*graph.output, *graph.value_info):
+        if value.name in maps and value.type.HasField("sequence_type"):
+            entries = value.type.sequence_type.elem_type.map_type.value_type
+            entries.tensor_type.elem_type = TensorProto.FLOAT
         if value.name in ranks and value.type.tensor_type.HasField("shape"):
             dimensions, rank = value.type.tensor_type.shape.dim, ranks[value.name]
             del dimensions[rank:]
