@@ -11,6 +11,7 @@ from ort_treeop.conversion.margin import Margin, Summand
 from ort_treeop.conversion.model import Answers, Emitted, Output
 from ort_treeop.conversion.writer.labels import classifier_outputs
 from ort_treeop.conversion.writer.links import Step, identity, sigmoid, sigmoid_of_negated, softmax
+from ort_treeop.conversion.writer.offsets import offset_input
 from ort_treeop.conversion.writer.tree_node import add_tree_node
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
@@ -24,6 +25,7 @@ class TreeModel:
         margins = after(forest(before(X))) / divisor * scale + base       [N, n_scores]
         result  = link(margins * slope)
 
+    The input `base_margin` replaces `base` or adds to it, if `metadata.base_margin` says so.
     `metadata.task` picks the outputs:
 
     - regression: `prediction` is the result.
@@ -55,6 +57,8 @@ class TreeModel:
     """With one margin and a sigmoid, the margin above which the second class wins."""
     outputs: Callable[[Graph, str], dict[str, Output]] | None = None
     """Makes the outputs of the result, in place of the usual ones."""
+    has_margins: bool = False
+    """A classifier also gives `margins`, which are its trainer's decision function."""
     needs_float64: bool = False
     """The trees add in float64 even in a float32 graph."""
     leaf_shape: tuple[int, ...] | None = None
@@ -94,18 +98,38 @@ class TreeModel:
         sums = self.after(graph, trees.scores)
         if self.divisor != 1:
             sums = graph.add("Div", sums, self.divisor)
-        if self.metadata.task == "classification" and self.outputs is None:
+        if self.metadata.base_margin == "none":
+            outputs = self._finish(graph, sums)
+        else:
+            rest = dataclasses.replace(self, scale=1.0, base=0.0)
+            outputs = rest._finish(graph, self._offset_margins(graph, sums))
+        columns = self.tree_columns
+        if trees.category_columns:
+            columns = columns or range(self.metadata.n_features)
+        columns = (*columns, *(columns[n] for n in trees.category_columns))
+        return Emitted(outputs, columns, self._hand_over(rows))
+
+    def _finish(self, graph: Graph, sums: str) -> dict[str, Output]:
+        is_classifier = self.metadata.task == "classification"
+        if is_classifier and self.outputs is None:
             outputs = classifier_outputs(graph, self.metadata.classes, *self._classify(graph, sums))
         else:
             result = self.link(graph, self._margins(graph, sums, self.slope))
             outputs = {"prediction": Output(result, [self.width], graph.dtype)}
             if self.outputs is not None:
                 outputs = self.outputs(graph, result)
-        columns = self.tree_columns
-        if trees.category_columns:
-            columns = columns or range(self.metadata.n_features)
-        columns = (*columns, *(columns[n] for n in trees.category_columns))
-        return Emitted(outputs, columns, self._hand_over(rows))
+        if is_classifier and self.has_margins:
+            outputs["margins"] = Output(self._margins(graph, sums, 1), [self.width], graph.dtype)
+        return outputs
+
+    def _offset_margins(self, graph: Graph, sums: str) -> str:
+        replaces = self.metadata.base_margin == "replaces"
+        offsets = offset_input(graph, self.base if replaces else 0, self.width)
+        own = dataclasses.replace(self, base=0.0) if replaces else self
+        margins = own._margins(graph, sums, 1)
+        if self.width == 1:
+            return graph.add("Gemm", margins, [[1]], offsets)
+        return graph.add("Add", margins, offsets)
 
     def _hand_over(self, rows: str) -> Margin:
         scale = np.divide(self.scale, self.divisor)

@@ -7,12 +7,17 @@ import onnx
 
 from ort_treeop.conversion.model import Model
 from ort_treeop.forest.limits import MAX_FEATURES, check_bytes, check_count
-from ort_treeop.graphs.builder import IR_VERSION, ML_DOMAIN, ML_OPSET, OPSET, Graph
+from ort_treeop.graphs.builder import IR_VERSION, ML_DOMAIN, ML_OPSET, OPSET, Graph, prune
 from ort_treeop.metadata import write_metadata
 
 
-def write_model(model: Model, dtype: np.dtype | None = None) -> onnx.ModelProto:
-    """The input and the scores are of `dtype`, by default the model's own."""
+def write_model(
+    model: Model, dtype: np.dtype | None = None, *, margins: bool = False
+) -> onnx.ModelProto:
+    """The input and the scores are of `dtype`, by default the model's own.
+
+    margins: keep that output, if the model has it.
+    """
     n_features = check_count("features", model.metadata.n_features, MAX_FEATURES)
     proto = onnx.ModelProto(ir_version=IR_VERSION, producer_name="ort-treeop")
     proto.opset_import.add(domain="", version=OPSET)
@@ -21,9 +26,12 @@ def write_model(model: Model, dtype: np.dtype | None = None) -> onnx.ModelProto:
     graph = Graph(model.dtype if dtype is None else dtype, proto.graph)
     emitted = model.emit(graph, graph.input("X", [n_features]))
     for name, (value, shape, kind) in emitted.outputs.items():
+        if name == "margins" and not margins:
+            continue
         if name != "label" and kind.kind == "f" and kind != graph.dtype:
             value, kind = graph.cast(value, graph.dtype), graph.dtype
         graph.output(name, value, shape, kind)
+    prune(proto.graph)
     write_metadata(proto, dataclasses.replace(model.metadata, tree_columns=emitted.tree_columns))
     _check_final_size(proto)
     return proto

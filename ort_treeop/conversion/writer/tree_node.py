@@ -11,6 +11,7 @@ from ort_treeop.conversion.writer.portability import respell, separate_lookalike
 from ort_treeop.forest.forest import Forest, Mode, Rounding
 from ort_treeop.forest.limits import MAX_FEATURES, MAX_TARGETS, check_count
 from ort_treeop.graphs.builder import ML_DOMAIN, Graph
+from ort_treeop.graphs.column_names import name_columns
 
 
 class TreeNode(NamedTuple):
@@ -80,6 +81,7 @@ def round_categories(graph: Graph, forest: Forest, rows: str) -> tuple[str, Fore
         # The builtin would truncate a fraction. By now sets hold only whole numbers from 0.
         fractional = graph.add("Less", graph.add("Floor", values), values)
         values = graph.add("Where", fractional, -1, values)
+    name_columns(graph, values, rows, columns)
     forest = dataclasses.replace(forest, feature=feature, n_features=width + len(columns))
     return graph.add("Concat", rows, values, axis=1), forest, columns.tolist()
 
