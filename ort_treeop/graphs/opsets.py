@@ -32,12 +32,23 @@ def opset_versions(model: onnx.ModelProto) -> dict[str, int]:
 
 def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model, or a copy in which each call of a local function is replaced by its body."""
+    _require_text_names(model)
     if not model.functions:
         return model
     try:
         return onnx.inliner.inline_local_functions(model, convert_version=True)
     except _ONNX_ERRORS as error:
         raise TreeOpError(f"cannot inline the model's functions: {error}") from error
+
+
+def _require_text_names(model: onnx.ModelProto) -> None:
+    """protobuf hands over a name that is not UTF-8 as bytes, and will not take it back."""
+    names = [entry.domain for entry in model.opset_import]
+    for node in all_nodes(model):
+        names += [node.op_type, node.domain, *node.input, *node.output]
+    for name in names:
+        if not isinstance(name, str):
+            raise TreeOpError(f"the model is damaged: the name {name!r:.60} is not valid text")
 
 
 def with_usable_standard_opset(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -39,7 +39,6 @@ def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
     if options.dtype is not None and element_type(options.dtype) not in input_types:
         raise TreeOpError(f"an ONNX model keeps its inputs, and none of them is {options.dtype}")
     model = with_usable_standard_opset(model)
-    _require_text_names(model)
     if not tree_nodes(model):
         raise TreeOpError("this ONNX model has no tree node")
     refuse_unknown_attributes(model)
@@ -65,15 +64,6 @@ def _load_error(model: onnx.ModelProto) -> str | None:
     except SessionError as error:
         return None if _RUNTIME_LACKS.search(error.reason) else error.reason
     return None
-
-
-def _require_text_names(model: onnx.ModelProto) -> None:
-    """protobuf hands over a name that is not UTF-8 as bytes, and will not take it back."""
-    names = [entry.domain for entry in model.opset_import]
-    names += [name for node in all_nodes(model) for name in (*node.input, *node.output)]
-    for name in names:
-        if not isinstance(name, str):
-            raise TreeOpError(f"the model is damaged: the name {name!r:.60} is not valid text")
 
 
 def _rewritten(original: onnx.ModelProto, types: ValueTypes, wide_scores: bool) -> onnx.ModelProto:
