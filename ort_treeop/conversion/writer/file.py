@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import onnx
 
+from ort_treeop.conversion.margin import Margin
 from ort_treeop.conversion.model import Model
 from ort_treeop.forest.limits import MAX_FEATURES, check_bytes, check_count
 from ort_treeop.graphs.builder import IR_VERSION, ML_DOMAIN, ML_OPSET, OPSET, Graph, prune
@@ -18,6 +19,13 @@ def write_model(
 
     margins: keep that output, if the model has it.
     """
+    return write_with_margin(model, dtype, margins=margins)[0]
+
+
+def write_with_margin(
+    model: Model, dtype: np.dtype | None, *, margins: bool = False
+) -> tuple[onnx.ModelProto, Margin]:
+    """Also give what explains the file's outputs."""
     n_features = check_count("features", model.metadata.n_features, MAX_FEATURES)
     proto = onnx.ModelProto(ir_version=IR_VERSION, producer_name="ort-treeop")
     proto.opset_import.add(domain="", version=OPSET)
@@ -34,7 +42,7 @@ def write_model(
     prune(proto.graph)
     write_metadata(proto, dataclasses.replace(model.metadata, tree_columns=emitted.tree_columns))
     _check_final_size(proto)
-    return proto
+    return proto, emitted.margin
 
 
 def _check_final_size(proto: onnx.ModelProto) -> None:

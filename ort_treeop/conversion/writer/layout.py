@@ -120,9 +120,9 @@ def _unfold(forest: Forest) -> tuple[Forest, Indices]:
     source = source[order]
 
     leaves = np.flatnonzero(true_child == LEAF)
-    weights, weight_counts = _entries_of(source[leaves], forest.weight_node, n_nodes)
+    weights, weight_counts = entries_of(source[leaves], forest.weight_node, n_nodes)
     sets = np.flatnonzero((forest.mode[source] == Mode.MEMBER) & (true_child != LEAF))
-    members, member_counts = _entries_of(source[sets], forest.member_node, n_nodes)
+    members, member_counts = entries_of(source[sets], forest.member_node, n_nodes)
     unfolded = forest.take_nodes(
         source,
         roots=place[:n_roots],
@@ -168,11 +168,11 @@ def _plan_copies(forest: Forest, weight_tree: Indices) -> tuple[Indices, Indices
 
 
 def _delimited_sets(forest: Forest, nodes: Indices) -> NDArray[np.float64]:
-    members, counts = _entries_of(nodes, forest.member_node, len(forest.mode))
+    members, counts = entries_of(nodes, forest.member_node, len(forest.mode))
     return np.insert(forest.member_value[members], np.cumsum(counts), np.nan)
 
 
-def _entries_of(nodes: Indices, owner: Indices, n_nodes: int) -> tuple[Indices, Indices]:
+def entries_of(nodes: Indices, owner: Indices, n_nodes: int) -> tuple[Indices, Indices]:
     """The positions in `owner` that name each of `nodes` in turn, and how many each has."""
     if len(nodes) == 0:
         return np.empty(0, np.int64), np.empty(0, np.int64)
