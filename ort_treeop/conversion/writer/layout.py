@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.conversion.writer.thresholds import graph_thresholds
+from ort_treeop.conversion.writer.tiers import in_tiers
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import LEAF, Aggregate, Forest, Mode
-from ort_treeop.forest.limits import MAX_NODES, check_size
+from ort_treeop.forest.limits import MAX_NODES, check_growth, check_size
 
 Indices = NDArray[np.integer[Any]]
 
@@ -40,7 +41,8 @@ def lay_out(forest: Forest, dtype: np.dtype) -> Layout:
     A tree with vector leaves is repeated. Under MIN and MAX, a leaf with nothing to say in some
     copy votes for the spare target `n_targets`.
     """
-    forest, tree_of_node = _unfold(forest)
+    source_size = len(forest.mode) + len(forest.weight_node)
+    forest, tree_of_node = _unfold(in_tiers(forest))
     n_trees, split = len(forest.roots), forest.is_split
     weight_tree = tree_of_node[forest.weight_node]
     weight_copy, copy_tree, copy_target = _plan_copies(forest, weight_tree)
@@ -49,6 +51,7 @@ def lay_out(forest: Forest, dtype: np.dtype) -> Layout:
     tree_splits = np.bincount(tree_of_node[splits], minlength=n_trees)
     tree_members = np.bincount(tree_of_node[forest.member_node], minlength=n_trees)
     copy_splits = tree_splits[copy_tree]
+    check_growth(int(copy_splits.sum()), source_size)
     check_size(len(copy_tree), int(copy_splits.sum()), dtype, int(tree_members[copy_tree].sum()))
 
     # A node's position among the splits, or the leaves, of its own tree.
