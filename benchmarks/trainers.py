@@ -18,8 +18,8 @@ OPSET = 15
 class Trainer:
     library: str
     fit: Callable[[Dataset, dict[str, Any]], Any]
-    export: Callable[[Any, int], onnx.ModelProto]
-    """From a fitted model and its number of columns. No ZipMap: it would outweigh the trees."""
+    export: Callable[..., onnx.ModelProto]
+    """From a fitted model and its number of columns. `zipmap=True` keeps the exporter's default."""
 
 
 def _fit_xgboost(dataset: Dataset, parameters: dict[str, Any]) -> Any:
@@ -29,7 +29,7 @@ def _fit_xgboost(dataset: Dataset, parameters: dict[str, Any]) -> Any:
     return kind(**parameters, random_state=0).fit(*dataset.training_data())
 
 
-def _export_xgboost(model: Any, columns: int) -> onnx.ModelProto:
+def _export_xgboost(model: Any, columns: int, zipmap: bool = False) -> onnx.ModelProto:
     from onnxmltools import convert_xgboost
     from onnxmltools.convert.common.data_types import FloatTensorType
 
@@ -46,12 +46,12 @@ def _fit_lightgbm(dataset: Dataset, parameters: dict[str, Any]) -> Any:
     return model.fit(*dataset.training_data(), categorical_feature=categorical or "auto")
 
 
-def _export_lightgbm(model: Any, columns: int) -> onnx.ModelProto:
+def _export_lightgbm(model: Any, columns: int, zipmap: bool = False) -> onnx.ModelProto:
     from onnxmltools import convert_lightgbm
     from onnxmltools.convert.common.data_types import FloatTensorType
 
     inputs = [("X", FloatTensorType([None, columns]))]
-    return convert_lightgbm(model, initial_types=inputs, target_opset=OPSET, zipmap=False)
+    return convert_lightgbm(model, initial_types=inputs, target_opset=OPSET, zipmap=zipmap)
 
 
 def _fit_sklearn(family: str, dataset: Dataset, parameters: dict[str, Any]) -> Any:
@@ -61,12 +61,12 @@ def _fit_sklearn(family: str, dataset: Dataset, parameters: dict[str, Any]) -> A
     return kind(**parameters, random_state=0).fit(*dataset.training_data())
 
 
-def _export_sklearn(model: Any, columns: int) -> onnx.ModelProto:
+def _export_sklearn(model: Any, columns: int, zipmap: bool = False) -> onnx.ModelProto:
     from skl2onnx import convert_sklearn
     from skl2onnx.common.data_types import FloatTensorType
 
     inputs = [("X", FloatTensorType([None, columns]))]
-    options = {"zipmap": False} if hasattr(model, "classes_") else None
+    options = {"zipmap": zipmap} if hasattr(model, "classes_") else None
     return convert_sklearn(model, initial_types=inputs, target_opset=OPSET, options=options)
 
 
@@ -78,7 +78,7 @@ def _fit_catboost(dataset: Dataset, parameters: dict[str, Any]) -> Any:
     return model.fit(*dataset.training_data())
 
 
-def _export_catboost(model: Any, columns: int) -> onnx.ModelProto:
+def _export_catboost(model: Any, columns: int, zipmap: bool = False) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         model.save_model(str(path), format="onnx")
