@@ -61,7 +61,8 @@ def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
 
 
 def _checked(source: Source, options: Options, example: ExampleRows | None) -> onnx.ModelProto:
-    proto, answers = convert_source(source, options)
+    converted = convert_source(source, options)
+    proto, answers = converted.proto, converted.answers
     if answers:
         with naming(source.path):
             check_conversion(proto, LoadedModel(proto, threads=1), answers, example)
