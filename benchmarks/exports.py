@@ -5,7 +5,6 @@ but `Predictor` leaves it out.
 """
 
 import copy
-import tempfile
 from pathlib import Path
 from typing import Any
 
