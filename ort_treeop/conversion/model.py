@@ -75,6 +75,10 @@ class Options:
     feature_order: Sequence[str] | None = None
     missing: float | None = None
     example: Example | None = None
+    base_margin: bool = False
+    """Give the graph the optional input of that name, if the trainer has offsets."""
+    margins: bool = False
+    """Give a classifier's graph the output of that name, if the trainer has margins."""
     any_types: bool = False
     """Write each step in both precisions, for `predictor.column_types.split`."""
     read_object: Callable[[Any, "Options"], Model] | None = None
