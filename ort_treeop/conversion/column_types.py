@@ -13,7 +13,7 @@ import numpy as np
 
 from ort_treeop.errors import TreeOpError
 
-Holder = Literal["array", "pandas", "extension", "columnar", "untyped"]
+Holder = Literal["array", "sparse", "pandas", "extension", "columnar", "untyped"]
 
 
 class ColumnType(NamedTuple):
