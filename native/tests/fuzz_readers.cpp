@@ -7,8 +7,7 @@
 
 #include "forest/limits.h"
 #include "forest/readers.h"
-#include "tests/running.h"
-#include "tests/sample.h"
+#include "tests/explaining.h"
 
 namespace treeop::testing {
 namespace {
@@ -84,16 +83,57 @@ class Vandal {
   FuzzedDataProvider& data_;
 };
 
-Forest read_damaged(FuzzedDataProvider& data, Recipe& recipe, const Choose& choose) {
-  const auto op = data.ConsumeIntegralInRange(0, 2);
-  if (op != 0) recipe.input = kElements.at(data.ConsumeIntegralInRange<size_t>(0, 4));
+enum class Op : uint8_t { kV5, kRegressor, kClassifier, kShap, kLeaves };
+
+MemoryAttributes spell(Op op, const Recipe& recipe, const Choose& choose) {
   const Draft model = grow(recipe, choose);
-  MemoryAttributes attributes =
-      op == 0 ? as_v5(model) : as_legacy(model, op == 1 ? "target" : "class");
-  while (data.remaining_bytes() > 0) Vandal(data).damage(attributes);
-  if (op == 0) return read_v5(attributes, recipe.input);
-  if (op == 1) return read_regressor(attributes, recipe.input);
-  return read_classifier(attributes, recipe.input, read_labels(attributes));
+  switch (op) {
+    case Op::kV5: return as_v5(model);
+    case Op::kShap: return as_shap(model, recipe.columns, choose);
+    case Op::kLeaves: return as_leaves(model, 1 + choose(31), choose);
+    default: return as_legacy(model, op == Op::kRegressor ? "target" : "class");
+  }
+}
+
+Forest read_forest(Op op, MemoryAttributes& attributes, Element input) {
+  if (op == Op::kV5) return read_v5(attributes, input);
+  if (op == Op::kRegressor) return read_regressor(attributes, input);
+  return read_classifier(attributes, input, read_labels(attributes));
+}
+
+// Fewer rows for a model of many columns or outputs.
+Input affordable_rows(Recipe recipe, size_t columns, size_t outputs, size_t rows,
+                      const Choose& choose) {
+  recipe.columns = std::clamp<size_t>(columns, recipe.columns, 70000);
+  rows = std::min(rows, 1 + 50'000 / std::max(recipe.columns, outputs));
+  return {recipe.input, make_rows(recipe, rows, choose), recipe.columns};
+}
+
+void check_scores(const Forest& forest, const Input& input, const InstructionSet* isa) {
+  const Result first = run(Evaluator(forest, {&portable::kRoutines, Engine::kWalker}), input.rows);
+  for (const Options& path : every_path()) {
+    if (path.isa != isa) continue;
+    if (!(run(Evaluator(forest, path), input.rows, SIZE_MAX, TestPool(1, 8)) == first))
+      std::abort();
+  }
+}
+
+void check_shap(const Game& game, const Input& input, const InstructionSet* isa) {
+  const Shap shap(game, *isa);
+  if (shap.columns() * shap.targets() > 100'000) return;
+  const Rows rows = input.rows.slice(0, 70);
+  const auto values = run(shap, rows, SIZE_MAX, TestPool(1, 8));
+  if (!std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); }) ||
+      bits_of(values) != bits_of(run(Shap(game, portable::kRoutines), rows, 1))) {
+    std::abort();
+  }
+}
+
+void check_leaves(const NumberedForest& numbered, const Input& input, const InstructionSet* isa) {
+  if (run(LeafFinder(numbered, {isa}), input.rows, TestPool(1, 8)) !=
+      run(LeafFinder(numbered, {&portable::kRoutines, Engine::kWalker}), input.rows)) {
+    std::abort();
+  }
 }
 
 void fuzz(FuzzedDataProvider& data) {
@@ -109,23 +149,27 @@ void fuzz(FuzzedDataProvider& data) {
   }
   recipe.has_round_weights = false;
   recipe.transform = static_cast<Transform>(from_data(5));
-  const size_t isa = from_data(60);
+  // One instruction set: the fuzzer soon tries the others.
+  const std::vector<Options> paths = every_path();
+  const InstructionSet* const isa = paths[from_data(60) % paths.size()].isa;
   const size_t rows = std::array<size_t, 5>{1, 3, 20, 70, 530}.at(from_data(5));
+  const auto op = static_cast<Op>(from_data(5));
+  if (op == Op::kRegressor || op == Op::kClassifier) recipe.input = kElements.at(from_data(5));
+  MemoryAttributes attributes = spell(op, recipe, choose);
+  while (data.remaining_bytes() > 0) Vandal(data).damage(attributes);
+  const auto rows_for = [&](const Forest& forest) {
+    return affordable_rows(recipe, forest.columns, forest.scoring.targets, rows, choose);
+  };
   try {
-    const Forest forest = read_damaged(data, recipe, choose);
-    recipe.columns = std::clamp<size_t>(forest.columns, recipe.columns, 70000);
-    const size_t affordable = 1 + 50'000 / std::max(recipe.columns, forest.scoring.targets);
-    const Input input(recipe.input, make_rows(recipe, std::min(rows, affordable), choose),
-                      recipe.columns);
-    const Result first =
-        run(Evaluator(forest, {&portable::kRoutines, Engine::kWalker}), input.rows);
-    // Every engine, on one instruction set: the fuzzer soon tries the others.
-    const std::vector<Options> paths = every_path();
-    const InstructionSet* const chosen = paths[isa % paths.size()].isa;
-    for (const Options& path : paths) {
-      if (path.isa != chosen) continue;
-      if (!(run(Evaluator(forest, path), input.rows, SIZE_MAX, TestPool(1, 8)) == first))
-        std::abort();
+    if (op == Op::kShap) {
+      const Game game = read_game(attributes, recipe.input);
+      check_shap(game, rows_for(game.forest), isa);
+    } else if (op == Op::kLeaves) {
+      const NumberedForest numbered = read_numbered(attributes, recipe.input);
+      check_leaves(numbered, rows_for(numbered.forest), isa);
+    } else {
+      const Forest forest = read_forest(op, attributes, recipe.input);
+      check_scores(forest, rows_for(forest), isa);
     }
   } catch (const Refusal& refusal) {
     if (*refusal.what() == '\0') std::abort();

@@ -1,0 +1,253 @@
+#include <doctest/doctest.h>
+
+#include <array>
+#include <atomic>
+#include <bitset>
+#include <cstdio>
+
+#include "explain/limits.h"
+#include "tests/explaining.h"
+
+namespace treeop::testing {
+namespace {
+
+bool goes_right(const Forest& forest, const Condition& condition, double x) {
+  if (std::isnan(x)) return condition.nan_goes_right != 0;
+  if (condition.set == kNoSet) return x > condition.threshold;
+  const auto set = forest.sets[condition.set];
+  return std::find(set.begin(), set.end(), x) != set.end();
+}
+
+// SHAP values by their definition: a sum over every subset of the players.
+class Oracle {
+ public:
+  Oracle(const Game& game, const double* row) : game_(game), row_(row) {}
+
+  [[nodiscard]] std::vector<double> contributions() const {
+    const size_t players = game_.players.size();
+    const size_t targets = game_.forest.scoring.targets;
+    std::vector<double> values((game_.columns + 1) * targets);
+    for (size_t target = 0; target < targets; ++target) {
+      std::vector<double> worth(size_t{1} << players, game_.forest.scoring.base[target]);
+      for (size_t known = 0; known < worth.size(); ++known) {
+        for (const Link root : game_.forest.roots) worth[known] += expect(root, known, target);
+      }
+      values[game_.columns * targets + target] = worth[0];
+      for (const Game::Credit credit : game_.credits) {
+        const auto parts = std::count_if(game_.credits.begin(), game_.credits.end(),
+                                         [&](auto other) { return other.player == credit.player; });
+        values[credit.column * targets + target] +=
+            shapley(worth, players, credit.player) / static_cast<double>(parts);
+      }
+    }
+    return values;
+  }
+
+ private:
+  static double shapley(const std::vector<double>& worth, size_t players, size_t player) {
+    const auto factorial = [](size_t n) { return std::tgamma(static_cast<double>(n + 1)); };
+    double sum = 0;
+    for (size_t others = 0; others < worth.size(); ++others) {
+      const size_t with = others | size_t{1} << player;
+      if (with == others) continue;
+      const size_t size = std::bitset<64>(others).count();
+      sum += factorial(size) * factorial(players - 1 - size) * (worth[with] - worth[others]);
+    }
+    return sum / factorial(players);
+  }
+
+  [[nodiscard]] double cover(Link link) const {
+    if (link.is_leaf()) return game_.covers[link.index()];
+    const Node& node = game_.forest.nodes[link.index()];
+    return cover(node.left) + cover(node.right);
+  }
+
+  [[nodiscard]] double expect(Link link, size_t known, size_t target) const {
+    if (link.is_leaf()) {
+      double sum = 0;
+      for (const Vote& vote : game_.forest.leaves[link.index()]) {
+        if (vote.target == target) sum += vote.weight;
+      }
+      return sum;
+    }
+    const auto& [condition, left, right] = game_.forest.nodes[link.index()];
+    if ((known >> game_.players[condition.feature] & 1) != 0) {
+      const double x = row_[game_.inputs[condition.feature]];
+      return expect(goes_right(game_.forest, condition, x) ? right : left, known, target);
+    }
+    const double share = cover(link) > 0 ? cover(left) / cover(link) : 0.5;
+    return share * expect(left, known, target) + (1 - share) * expect(right, known, target);
+  }
+
+  const Game& game_;
+  const double* row_;
+};
+
+Recipe unshared(Recipe recipe) {
+  recipe.has_sharing = false;
+  if (recipe.input == Element::kFloat16) recipe.input = Element::kFloat;
+  return recipe;
+}
+
+Recipe small(const Choose& choose) {
+  Recipe recipe = unshared(random_recipe(choose));
+  recipe.trees = 1 + choose(3);
+  recipe.most_splits = 1 + choose(30);
+  recipe.columns = 1 + choose(7);
+  recipe.targets = 1 + choose(3);
+  recipe.distinct_values = 20;
+  return recipe;
+}
+
+Game game_of(const Recipe& recipe, const Choose& choose) {
+  MemoryAttributes attributes = as_shap(grow(recipe, choose), recipe.columns, choose);
+  return read_game(attributes, recipe.input);
+}
+
+// Split i asks whether column i % columns is above 0, and ends at a leaf worth 0 if not. A row
+// that passes every split is worth 1, and each split keeps `share` of the cover.
+MemoryAttributes chain(size_t depth, size_t columns, double share) {
+  Draft model;
+  std::vector<double> covers;
+  for (size_t i = 0; i <= depth; ++i) {
+    model.leaves.items.push_back({i == depth ? 1.0 : 0.0, 0});
+    model.leaves.close();
+    covers.push_back(std::pow(share, static_cast<double>(i)) * (i == depth ? 1 : 1 - share));
+    if (i == depth) break;
+    model.nodes.push_back({0, static_cast<uint32_t>(i % columns), kNoSet,
+                           i + 1 == depth ? Link::leaf(depth) : Link::node(i + 1), Link::leaf(i),
+                           Mode::kGt});
+  }
+  model.roots = {Link::node(0)};
+  MemoryAttributes attributes = as_shap(model, columns, [](size_t /*bound*/) { return 1; });
+  attributes.values["leaf_covers"] = doubles(covers);
+  return attributes;
+}
+
+TEST_CASE("every path gives the SHAP values of the sum over subsets") {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    const Recipe recipe = small(choose);
+    const Game game = game_of(recipe, choose);
+    const auto values = make_rows(recipe, 3, choose);
+    const Input input(recipe.input, values, recipe.columns);
+    std::vector<double> expected;
+    for (size_t first = 0; first < values.size(); first += recipe.columns) {
+      for (const double x : Oracle(game, &values[first]).contributions()) expected.push_back(x);
+    }
+    for (const InstructionSet* isa : available_instruction_sets()) {
+      CAPTURE(std::string(isa->name));
+      const auto got = run(Shap(game, *isa), input.rows);
+      REQUIRE(got.size() == expected.size());
+      for (size_t i = 0; i < got.size(); ++i) REQUIRE(std::fabs(got[i] - expected[i]) < 1e-12);
+    }
+  }
+}
+
+TEST_CASE("SHAP values have the same bits in any batch, on any instruction set and processor") {
+  uint64_t digest = 0;
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    Recipe recipe = unshared(random_recipe(choose));
+    recipe.trees = std::min(recipe.trees, 1 + 300 / recipe.most_splits);
+    recipe.targets = std::min<size_t>(recipe.targets, 3);
+    recipe.has_round_weights = false;
+    const Game game = game_of(recipe, choose);
+    const Input input(recipe.input, make_rows(recipe, 67, choose), recipe.columns);
+    const Bytes expected = bits_of(run(Shap(game, portable::kRoutines), input.rows));
+    for (const InstructionSet* isa : available_instruction_sets()) {
+      for (const size_t batch : {1, 11, 65}) {
+        CHECK((bits_of(run(Shap(game, *isa), input.rows, batch, TestPool(1, 8))) == expected));
+      }
+    }
+    for (const unsigned char byte : expected) digest = digest * 1099511628211U + byte;
+  }
+  std::printf("digest of SHAP values: %llx\n", static_cast<unsigned long long>(digest));
+}
+
+TEST_CASE("SHAP values stay exact on deep trees, and the depth has a limit") {
+  constexpr auto kDeepest = static_cast<size_t>(limits::kExplainedDepth);
+  using Size = std::pair<size_t, size_t>;
+  for (const auto& [depth, columns] : {Size{80, 80}, {100, 100}, {2000, 1000}, {kDeepest, 4}}) {
+    for (const double share : {0.0, 0.5, 0.9999}) {
+      MemoryAttributes attributes = chain(depth, columns, share);
+      const Input input(Element::kFloat, std::vector<double>(columns, 1), columns);
+      const Game game = read_game(attributes, Element::kFloat);
+      const auto got = run(Shap(game, choose_instruction_set("")), input.rows);
+      const double unexplained = 1.25 - got.back();
+      CHECK(std::fabs(unexplained - (1 - std::pow(share, static_cast<double>(depth)))) < 1e-11);
+      double sum = 0;
+      for (size_t column = 0; column < columns; ++column) {
+        sum += got[column];
+        // The players are alike while the covers do not round to 0.
+        if (share == 0.9999 || (share == 0.5 && depth < 1000)) {
+          REQUIRE(std::fabs(got[column] - unexplained / static_cast<double>(columns)) < 1e-11);
+        }
+      }
+      CHECK(std::fabs(sum - unexplained) < 1e-11);
+    }
+  }
+  MemoryAttributes attributes = chain(kDeepest + 1, 4, 0.5);
+  CHECK_THROWS_WITH(Shap(read_game(attributes, Element::kFloat), portable::kRoutines),
+                    "a tree is deeper than the limit of 16384 splits");
+}
+
+TEST_CASE("every path finds each tree's leaf") {
+  for (uint64_t seed = 0; seed < 31; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    const Recipe recipe = unshared(random_recipe(choose));
+    MemoryAttributes attributes = as_leaves(grow(recipe, choose), 1 + seed, choose);
+    if (recipe.trees == 0) continue;
+    const NumberedForest numbered = read_numbered(attributes, recipe.input);
+    const auto values = make_rows(recipe, std::array{1, 70, 530}.at(seed % 3), choose);
+    std::vector<int32_t> expected;
+    for (size_t first = 0; first < values.size(); first += recipe.columns) {
+      for (Link link : numbered.forest.roots) {
+        while (!link.is_leaf()) {
+          const auto& [condition, left, right] = numbered.forest.nodes[link.index()];
+          const double x = values[first + condition.feature];
+          link = goes_right(numbered.forest, condition, x) ? right : left;
+        }
+        expected.push_back(static_cast<int32_t>(numbered.numbers[link.index()]));
+      }
+    }
+    const Input input(recipe.input, values, recipe.columns);
+    for (const Options& path : every_path()) {
+      CHECK((run(LeafFinder(numbered, path), input.rows) == expected));
+    }
+  }
+}
+
+TEST_CASE("threads: concurrent explanations get the bits of a lone call") {
+  Recipe recipe;
+  recipe.trees = 500;
+  recipe.most_splits = 60;
+  recipe.has_round_weights = false;
+  const Choose choose = seeded(1);
+  const Options best{&choose_instruction_set("")};
+  const Shap shap(game_of(recipe, choose), *best.isa);
+  MemoryAttributes attributes = as_leaves(grow(recipe, choose), 7, choose);
+  const LeafFinder finder(read_numbered(attributes, recipe.input), best);
+  const Input input(recipe.input, make_rows(recipe, 1500, choose), recipe.columns);
+  const Rows some = input.rows.slice(0, 200);
+  const Bytes values = bits_of(run(shap, some));
+  const auto leaves = run(finder, input.rows);
+  std::atomic<int> agreeing{0};
+  std::vector<std::thread> callers;
+  callers.reserve(3);
+  for (const size_t batch : {1, 40, 200}) {
+    callers.emplace_back([&, batch] {
+      const TestPool pool(3, 3);
+      const bool agrees = bits_of(run(shap, some, batch, pool)) == values && pool.widest > 1;
+      if (agrees && run(finder, input.rows, pool) == leaves) ++agreeing;
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  CHECK(agreeing == 3);
+}
+
+}  // namespace
+}  // namespace treeop::testing
