@@ -1,0 +1,1 @@
+"""SHAP values and leaf numbers, from two operators of our own."""

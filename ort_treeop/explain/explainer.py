@@ -1,0 +1,108 @@
+"""The sessions behind `Predictor.explain` and `Predictor.apply`, each made when first needed."""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.margin import Margin
+from ort_treeop.errors import TreeOpError
+from ort_treeop.explain import outputs
+from ort_treeop.explain.explanation import Explanation
+from ort_treeop.explain.outputs import CONTRIBUTIONS, LEAVES, Legend
+from ort_treeop.metadata import CategoryTable, Metadata, read_metadata, xgboost_names
+from ort_treeop.runtime.session import Session
+
+Feed = Mapping[str, NDArray[Any]]
+
+_REMEDY = (
+    "give Predictor the trainer's own model or file, or an ONNX file that was converted from one "
+    "with explain=True (--explain)"
+)
+_LACKS = {
+    CONTRIBUTIONS: "how many training rows reached each leaf, which SHAP values need",
+    LEAVES: "its trainer's numbers for the leaves",
+}
+
+
+class _Loaded(NamedTuple):
+    session: Session
+    metadata: Metadata
+    legend: Legend | None
+
+
+class Explainer:
+    """`model` is an ONNX file. `margin` is None if that was not converted here and now."""
+
+    def __init__(self, model: bytes, margin: Margin | None, threads: int | None) -> None:
+        self._model, self.margin, self._threads = model, margin, threads
+        self._loaded: dict[str, _Loaded] = {}
+        self._lock = threading.Lock()
+
+    def apply(self, feeds: Iterable[Feed]) -> NDArray[np.int32]:
+        session = self._load(LEAVES).session
+        return _joined([session.run(feed)[0] for feed in feeds])
+
+    def explain(self, feeds: Iterable[Feed]) -> Explanation:
+        session, metadata, legend = self._load(CONTRIBUTIONS)
+        assert legend is not None
+        parts = [(session.run(feed)[0], _data(feed, legend)) for feed in feeds]
+        contributions, data = map(_joined, zip(*parts, strict=True))
+        contributions = contributions.astype(np.float64, copy=False)
+        classes = metadata.classes[0] if len(metadata.classes) == 1 else ()
+        tables = {table.column: table for table in metadata.categories}
+        return Explanation(
+            contributions[:, :-1],
+            contributions[:, -1],
+            list(legend.names),
+            data,
+            list(map(str, classes)) if contributions.shape[2:] == (len(classes),) else None,
+            tuple(legend.wrappers),
+            {
+                column: _categories(tables[source])
+                for column, source in enumerate(legend.sources if tables else ())
+                if source is not None and source in tables
+            },
+        )
+
+    def _load(self, output: str) -> _Loaded:
+        if output not in self._loaded:
+            with self._lock:
+                if output not in self._loaded:
+                    self._loaded[output] = self._build(output)
+        return self._loaded[output]
+
+    def _build(self, output: str) -> _Loaded:
+        model = onnx.ModelProto.FromString(self._model)
+        metadata = read_metadata(model)
+        is_stored = output in outputs.explaining_outputs(model)
+        if metadata is None or not (is_stored or self.margin):
+            raise TreeOpError(f"this ONNX model does not hold {_LACKS[output]}: {_REMEDY}")
+        if self.margin and not is_stored:
+            if output == LEAVES:
+                outputs.add_leaves(model, self.margin)
+            else:
+                outputs.add_contributions(model, self.margin, metadata, np.dtype(np.float64))
+        legend = outputs.read_legend(model) if output == CONTRIBUTIONS else None
+        outputs.keep_outputs(model, {output})
+        return _Loaded(Session(model, threads=self._threads), metadata, legend)
+
+
+def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _data(feed: Feed, legend: Legend) -> NDArray[Any]:
+    data = feed["X"][:, [source or 0 for source in legend.sources]]
+    if None in legend.sources:
+        data[:, [source is None for source in legend.sources]] = np.nan
+    return data
+
+
+def _categories(table: CategoryTable) -> Sequence[Any]:
+    if table.value_type == "catboost_hash":
+        return ()
+    return xgboost_names(table, ()) if table.value_type == "xgboost_bytes" else table.values
