@@ -21,6 +21,8 @@ class Reader(NamedTuple):
     """It reads the bytes of a file whose start matches this pattern."""
     first_words: str | None = None
     """It reads the text of a file whose start matches this pattern."""
+    decodes: bool = False
+    """It is given such a file's bytes, since they may name their own encoding."""
     keys: tuple[str, ...] = ()
     """It reads a JSON document that has one of these keys."""
     folder_holds: str | None = None
@@ -44,11 +46,18 @@ READERS = (
         keys=("learner", "Model"),
     ),
     Reader(
-        "lightgbm", "LightGBM", (), "lightgbm", first_words=r"tree\s*[\r\n]", keys=("tree_info",)
+        "lightgbm",
+        "LightGBM",
+        (),
+        "lightgbm",
+        first_words=r"tree\s*[\r\n]",
+        keys=("tree_info", "boosters"),
     ),
     Reader("catboost", "CatBoost", (), "catboost", magic=b"CBM1", keys=("features_info",)),
     Reader("sklearn", "scikit-learn", ("missing",), "sklearn"),
-    Reader("spark", "Spark ML", folder_holds="metadata/part-*"),
+    Reader("spark", "Spark ML", package="pyspark", folder_holds="metadata/part-*"),
+    Reader("pmml", "PMML", first_words=r"<(\?xml|!--|!DOCTYPE|([\w.-]+:)?PMML\b)", decodes=True),
+    Reader("multiway", "ort_treeop.multiway", package="ort_treeop.multiway"),
     LAST_RESORT,
 )
 SUPPORTED = ", ".join(reader.name for reader in READERS) + " or ONNX"

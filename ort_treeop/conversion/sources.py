@@ -113,7 +113,7 @@ def _of_file(data: bytes, path: Path | None, allow_pickle: bool) -> Source:
     start = data[:4096].decode(encoding, "replace").lstrip()
     for reader in READERS:
         if reader.first_words and re.match(reader.first_words, start):
-            return Source(reader, _decode(data, encoding))
+            return Source(reader, data if reader.decodes else _decode(data, encoding))
     # A binary protobuf message can start with a line feed and a brace too.
     if start.startswith("{") and not re.search(r"[\x00-\x08\x0e-\x1f]", start):
         return _of_object(_parse_json(_decode(data, encoding)))

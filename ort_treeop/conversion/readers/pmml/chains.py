@@ -1,0 +1,201 @@
+"""Read the chain of a boosted model: sums of trees, and then a RegressionModel on those sums.
+
+All is linear up to the RegressionModel's link, so its coefficients go into the leaves.
+"""
+
+import collections
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ort_treeop.conversion.readers.pmml.document import Element, as_number
+from ort_treeop.conversion.readers.pmml.ensembles import (
+    method_of,
+    read_ensemble,
+    segments_of,
+    treatment_of,
+    with_target,
+)
+from ort_treeop.conversion.readers.pmml.markup import MODELS
+from ort_treeop.conversion.readers.pmml.predicates import predicate_of
+from ort_treeop.conversion.readers.pmml.scopes import Scope, fields_used_as
+from ort_treeop.conversion.readers.pmml.targets import Classes, is_classifier, read_target
+from ort_treeop.conversion.readers.pmml.trees import read_tree
+from ort_treeop.conversion.rules.decisions import Decision, Tally, ends_of
+from ort_treeop.conversion.rules.model import Scores, lone_tree
+from ort_treeop.conversion.writer import links
+from ort_treeop.graphs.builder import Graph
+
+MAX_EXPRESSION_DEPTH = 32
+MAX_TABLES_PER_SUM = 2
+_REGRESSION_LINKS = {
+    "none": (),
+    "logit": (links.sigmoid,),
+    "softmax": (links.sigmoid,),
+    "exp": (links.exp,),
+}
+
+
+class _Line(NamedTuple):
+    """`factor * the trees' sum + constant`, for the segment of this number."""
+
+    segment: int | None
+    factor: float
+    constant: float
+
+
+_Outputs = Mapping[str, _Line | Exception]
+"""By name. An output that we cannot follow is refused only if it is used."""
+
+
+def read_chain(model: Element, scope: Scope, classes: Classes) -> Scores:
+    *earlier, last = segments = segments_of(model)
+    for segment in segments:
+        if predicate_of(segment, scope) is not True:
+            raise segment.error("in a modelChain, only the predicate <True> is supported")
+    if treatment_of(model) == "skipSegment":
+        raise model.one("Segmentation").error("skipSegment does not go with modelChain")
+    final = last.one(*MODELS)
+    if final.name != "RegressionModel" or is_classifier(final) != is_classifier(model):
+        raise final.error(f"the chain must end in a <RegressionModel> for {model['functionName']}")
+    for field in fields_used_as(final, "active"):
+        if field.get("missingValueReplacement") or field.get("outliers") not in (None, "asIs"):
+            raise field.error("the result of an earlier segment cannot be replaced")
+
+    sums: list[Scores] = []
+    outputs: dict[str, _Line | Exception] = {}
+    for number, segment in enumerate(earlier):
+        member = segment.one(*MODELS)
+        sums.append(_read_sum(member, scope.inside(member), classes))
+        factor = sums[-1].scale / (sums[-1].divisor or 1)
+        _add_outputs(member, _Line(number, factor, float(np.sum(sums[-1].base))), outputs)
+
+    tables, sign, steps = _tables_and_links(final, classes)
+    factors: dict[int, dict[int, float]] = collections.defaultdict(dict)
+    base = []
+    for target, table in enumerate(tables):
+        base.append(sign * table.number("intercept"))
+        for predictor in table.children:
+            line = _term(predictor, outputs)
+            base[-1] += sign * line.constant
+            if line.segment is not None:
+                feeds = factors[line.segment]
+                feeds[target] = feeds.get(target, 0) + sign * line.factor
+                if len(feeds) > MAX_TABLES_PER_SUM:
+                    raise predictor.error(f"a segment may feed at most {MAX_TABLES_PER_SUM} tables")
+
+    any_null_counts = treatment_of(model) == "returnMissing"
+    trees: list[Decision] = []
+    for number, scores in enumerate(sums):
+        if number in factors or any_null_counts:
+            trees += scores.trees
+            for end in (end for tree in scores.trees for end in ends_of(tree)):
+                if Tally.NULL not in end.weights:
+                    end.weights = {k: end.weights[0] * each for k, each in factors[number].items()}
+    scores = Scores(trees, len(tables), base=base, links=steps)
+    return with_target(scores, read_target(final, classes), len(classes.numbers))
+
+
+def _read_sum(model: Element, scope: Scope, classes: Classes) -> Scores:
+    if model.name == "RegressionModel" or is_classifier(model):
+        raise model.error("only regression trees and their sums can feed a chain's last segment")
+    if model.name == "TreeModel":
+        return lone_tree(read_tree(model, scope, classes), 0)
+    if method_of(model) == "modelChain":
+        raise model.error("a modelChain within another is not supported")
+    scores = with_target(read_ensemble(model, scope, classes), read_target(model, classes), 0)
+    varies = any(Tally.ANSWERED in end.weights for tree in scores.trees for end in ends_of(tree))
+    if varies or scores.links or scores.default is not None:
+        raise model.error(
+            "in a modelChain, a sum cannot leave segments out, nor its Target do more than rescale"
+        )
+    return scores
+
+
+def _add_outputs(model: Element, result: _Line, outputs: dict[str, _Line | Exception]) -> None:
+    holder = model.optional("Output")
+    for field in holder.children if holder else ():
+        if field["name"] in outputs:
+            raise field.error(f"there is a field {field['name']!r} already")
+        try:
+            field.choice("dataType", ("double", "float"), "double")
+            kind = field.choice("feature", ("predictedValue", "transformedValue"), "predictedValue")
+            if field.get("segmentId") is not None:
+                raise field.error("segmentId is not supported")
+            if kind == "transformedValue" and len(field.children) != 1:
+                raise field.error("it must have one expression")
+            is_result = kind == "predictedValue"
+            outputs[field["name"]] = result if is_result else _line(field.children[0], outputs, 0)
+        except ValueError as error:
+            outputs[field["name"]] = error
+
+
+def _output(name: str, user: Element, outputs: _Outputs) -> _Line:
+    found = outputs.get(name) or user.error(f"{name!r} is not an output of an earlier segment")
+    if isinstance(found, Exception):
+        raise found
+    return found
+
+
+def _line(expression: Element, outputs: _Outputs, depth: int) -> _Line:
+    if expression.name not in ("FieldRef", "Constant", "Apply") or expression.get("mapMissingTo"):
+        raise expression.error("between segments, only arithmetic with constants is supported")
+    if depth > MAX_EXPRESSION_DEPTH:
+        raise expression.error(f"expressions may be nested at most {MAX_EXPRESSION_DEPTH} deep")
+    expression.check_attributes()
+    if expression.name == "FieldRef":
+        return _output(expression["field"], expression, outputs)
+    if expression.name == "Constant":
+        number = as_number(expression.text)
+        if number is None or math.isinf(number):
+            raise expression.error(f"{expression.text!r:.80} is not a finite number")
+        return _Line(None, 0, number)
+
+    function = expression.choice("function", ("+", "-", "*", "/"))
+    if len(expression.children) != 2:
+        raise expression.error(f"{function} takes two arguments")
+    left, right = (_line(child, outputs, depth + 1) for child in expression.children)
+    segment = right.segment if left.segment is None else left.segment
+    if function in "+-" and right.segment in (None, segment):
+        sign = 1 if function == "+" else -1
+        return _Line(
+            segment, left.factor + sign * right.factor, left.constant + sign * right.constant
+        )
+    if function == "*" and None in (left.segment, right.segment):
+        factor = left.factor * right.constant + right.factor * left.constant
+        return _Line(segment, factor, left.constant * right.constant)
+    if function == "/" and left.segment is not None and right.segment is None and right.constant:
+        return _Line(segment, left.factor / right.constant, left.constant / right.constant)
+    raise expression.error("between segments, only what is linear in one segment is supported")
+
+
+def _term(predictor: Element, outputs: _Outputs) -> _Line:
+    if predictor.number("exponent", 1) != 1:
+        raise predictor.error("only an exponent of 1 is supported")
+    segment, factor, constant = _output(predictor["name"], predictor, outputs)
+    coefficient = predictor.number("coefficient")
+    return _Line(segment, factor * coefficient, constant * coefficient)
+
+
+def _tables_and_links(
+    model: Element, classes: Classes
+) -> tuple[list[Element], int, Sequence[links.Step]]:
+    """A table for each margin, the sign to give it, and what turns the margins into the result."""
+    if not is_classifier(model):
+        method = model.choice("normalizationMethod", _REGRESSION_LINKS, "none")
+        return [model.one("RegressionTable")], 1, _REGRESSION_LINKS[method]
+    tables = model.every("RegressionTable")
+    by_class = {classes.number(table, "targetCategory"): table for table in tables}
+    if not 2 <= len(tables) == len(by_class) == len(classes.numbers):
+        raise model.error("it must have one <RegressionTable> for each class")
+    methods = ("softmax", "logit") if len(tables) == 2 else ("softmax",)
+    if model.choice("normalizationMethod", methods, "none") == "softmax":
+        return [by_class[number] for number in sorted(by_class)], 1, [links.softmax]
+    # The first table gives its class's probability, and the other class has the rest.
+    return tables[:1], 1 if by_class[1] is tables[0] else -1, [_both_probabilities]
+
+
+def _both_probabilities(graph: Graph, margins: str) -> str:
+    return links.sigmoid_of_negated(graph, graph.add("MatMul", margins, [[1, -1]]))

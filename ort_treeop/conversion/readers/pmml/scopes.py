@@ -1,0 +1,146 @@
+"""Which field a name means within a model."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ort_treeop.conversion.readers.pmml.document import Element
+from ort_treeop.conversion.readers.pmml.fields import (
+    Field,
+    Indicator,
+    data_type,
+    narrow,
+    read_field,
+    treat,
+)
+from ort_treeop.conversion.rules.columns import Check, Narrowed
+
+MAX_DERIVATIONS = 16
+_USAGES = (
+    *("active", "predicted", "target", "supplementary"),
+    *("group", "order", "frequencyWeight", "analysisWeight"),
+)
+
+
+class Scope:
+    """A model's fields, and those of the models around it."""
+
+    def __init__(self, parent: "Scope | None") -> None:
+        self._parent = parent
+        self._fields: dict[str, Field] = {}
+        self._derived: dict[str, Element] = {}
+        self._results: dict[Any, Field] = {} if parent is None else parent._results
+
+    @classmethod
+    def of_inputs(cls, root: Element, model: Element) -> tuple["Scope", list[Field], list[Check]]:
+        """The top model's scope, its columns, and the checks that rule out a prediction."""
+        declared = by_name(root.one("DataDictionary").every("DataField"))
+        scope, invalid = cls(None), []
+        columns: list[Field] = []
+        for name, element in by_name(fields_used_as(model, "active")).items():
+            if name not in declared:
+                raise element.error(f"the DataDictionary has no field {name!r}")
+            columns.append(read_field(declared[name], len(columns), element.get("optype")))
+            scope._fields[name], rejections = treat(columns[-1], element, is_top=True)
+            invalid += rejections
+        if not columns:
+            raise model.one("MiningSchema").error("the model has no active field")
+        scope._define(root.optional("TransformationDictionary"))
+        scope._define(model.optional("LocalTransformations"))
+        return scope, columns, invalid
+
+    def inside(self, model: Element) -> "Scope":
+        """The scope of a segment's model."""
+        scope = Scope(self)
+        for name, element in by_name(fields_used_as(model, "active")).items():
+            if element.attributes.keys() - {"name", "usageType", "importance"}:
+                scope._fields[name] = self._once(self.find(name, element), element, _treat_again)
+        scope._define(model.optional("LocalTransformations"))
+        return scope
+
+    def find(self, name: str, user: Element, depth: int = 0) -> Field:
+        if name not in self._fields and name in self._derived:
+            if depth >= MAX_DERIVATIONS:
+                raise user.error(f"fields derive from each other more than {depth} deep")
+            element = self._derived[name]
+            expression = _expression(element)
+            source = self.find(expression["field"], expression, depth + 1)
+            self._fields[name] = self._once(source, element, _derive)
+        if name in self._fields:
+            return self._fields[name]
+        if self._parent is None:
+            raise user.error(f"{name!r} is not an active field of the model, nor derived from one")
+        return self._parent.find(name, user, depth)
+
+    def _define(self, holder: Element | None) -> None:
+        for name, element in by_name(holder.children if holder else []).items():
+            if name in self._fields or name in self._derived:
+                raise element.error(f"there is a field {name!r} already")
+            self._derived[name] = element
+
+    def _once(self, source: Field, element: Element, make: Callable[..., Field]) -> Field:
+        """Segments that repeat a definition share its column."""
+        parts = (element, *element.children)
+        key = (source, *((each.name, *each.attributes.items()) for each in parts))
+        if key not in self._results:
+            self._results[key] = result = make(source, element)
+            if result.steps > MAX_DERIVATIONS:
+                raise element.error(f"fields derive from each other more than {source.steps} deep")
+        return self._results[key]
+
+
+def by_name(elements: list[Element]) -> dict[str, Element]:
+    named: dict[str, Element] = {}
+    for element in elements:
+        if named.setdefault(element["name"], element) is not element:
+            raise element.error(f"there is a field {element['name']!r} already")
+    return named
+
+
+def fields_used_as(model: Element, *usages: str) -> list[Element]:
+    fields = model.one("MiningSchema").children
+    return [each for each in fields if each.choice("usageType", _USAGES, "active") in usages]
+
+
+def _treat_again(source: Field, element: Element) -> Field:
+    result, rejections = treat(source, element, is_top=False)
+    if rejections:
+        raise element.error(
+            "returnInvalid is supported in a segment only if the top model deals with such values"
+        )
+    if source.indicator and result.column is not source.column:
+        raise element.error("the value of a NormDiscrete cannot be replaced")
+    return result
+
+
+def _expression(derived: Element) -> Element:
+    parts = [child for child in derived.children if child.name not in ("Value", "Interval")]
+    if len(parts) != 1:
+        raise derived.error("it must have one expression")
+    if parts[0].name not in ("FieldRef", "NormDiscrete"):
+        raise parts[0].error("only <FieldRef> and <NormDiscrete> can derive a field for the trees")
+    parts[0].check_attributes()
+    return parts[0]
+
+
+def _derive(source: Field, element: Element) -> Field:
+    expression, name = _expression(element), element["name"]
+    kind = data_type(element) if element.get("dataType") else source.type
+    if source.indicator and (expression.name != "FieldRef" or expression.get("mapMissingTo")):
+        raise expression.error("the value of a NormDiscrete cannot be replaced")
+    if expression.name == "NormDiscrete":
+        value = source.parse(expression["value"], expression)
+        indicator = Indicator(value, expression.number("mapMissingTo", math.nan))
+        return Field(name, "double", source.column, indicator=indicator, steps=source.steps + 1)
+
+    is_exact = kind == source.type or (kind in ("double", "float") and source.type != "string")
+    if not is_exact or element.get("optype") == "ordinal":
+        wanted = kind if not is_exact else "ordinal"
+        raise element.error(f"making the {source.type} {source.name!r} {wanted} is not supported")
+    result = dataclasses.replace(source, name=name, type=kind, invalid=(), steps=source.steps + 1)
+    if kind == "float" != source.type and not source.indicator:
+        order = tuple(map(narrow, source.order))
+        result = dataclasses.replace(result, column=Narrowed(source.column), order=order)
+    text = expression.get("mapMissingTo")
+    return result if text is None else result.filled(result.parse(text, expression))

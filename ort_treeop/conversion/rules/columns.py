@@ -1,0 +1,135 @@
+"""Columns that are computed from the model's input, many at a time."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import onnx
+
+from ort_treeop.graphs.builder import ML_DOMAIN, Graph
+from ort_treeop.graphs.column_names import name_columns
+
+
+class Check(NamedTuple):
+    """A question about a column. NaN gives no to all but `missing`."""
+
+    kind: Literal["missing", "fraction", "inside", "outside", "listed", "unlisted"]
+    column: "Column"
+    low: float = -math.inf
+    high: float = math.inf
+    """Both ends are inside."""
+    values: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Replaced:
+    """`value` where the check holds, and `source` elsewhere."""
+
+    source: "Column"
+    check: Check
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Narrowed:
+    """`source`, rounded to float32."""
+
+    source: "Column"
+
+
+Column = int | Replaced | Narrowed
+"""A number is a column of the input."""
+
+
+def input_of(column: Column) -> int:
+    while not isinstance(column, int):
+        column = column.source
+    return column
+
+
+class Matrix:
+    """The input, with the `wanted` columns and those that they need appended to it."""
+
+    def __init__(self, graph: Graph, rows: str, width: int, wanted: Iterable[Column]) -> None:
+        self._graph, self.rows = graph, rows
+        self.places: dict[Column, int] = {column: column for column in range(width)}
+        depths: dict[Column, int] = {}
+
+        def depth(column: Column) -> int:
+            if isinstance(column, int):
+                return 0
+            if column not in depths:
+                checked = depth(column.check.column) if isinstance(column, Replaced) else 0
+                depths[column] = 1 + max(depth(column.source), checked)
+            return depths[column]
+
+        def layer(column: Column) -> tuple[int, str]:
+            return depth(column), column.check.kind if isinstance(column, Replaced) else ""
+
+        for column in wanted:
+            depth(column)
+        for _, columns in itertools.groupby(sorted(depths, key=layer), layer):
+            self._append([column for column in columns if not isinstance(column, int)])
+
+    def any_holds(self, checks: Sequence[Check]) -> str:
+        """`[N, 1]` booleans."""
+        graph, ordered = self._graph, sorted(checks, key=lambda check: check.kind)
+        groups = itertools.groupby(ordered, lambda check: check.kind)
+        holds = _joined(graph, [self._holds(list(group)) for _, group in groups])
+        if len(checks) == 1:
+            return holds
+        counts = graph.add("MatMul", graph.cast(holds, graph.dtype), np.ones((len(checks), 1)))
+        return graph.add("Greater", counts, 0)
+
+    def _append(self, columns: Sequence[Replaced | Narrowed]) -> None:
+        graph, values = self._graph, self._take([column.source for column in columns])
+        if replaced := [column for column in columns if isinstance(column, Replaced)]:
+            holds = self._holds([column.check for column in replaced])
+            values = graph.add("Where", holds, [column.value for column in replaced], values)
+        else:
+            values = graph.cast(graph.cast(values, np.float32), graph.dtype)
+        name_columns(graph, values, self.rows, [self.places[column.source] for column in columns])
+        self.rows = graph.add("Concat", self.rows, values, axis=1)
+        self.places.update(zip(columns, itertools.count(len(self.places))))
+
+    def _take(self, columns: Sequence[Column]) -> str:
+        places = [self.places[column] for column in columns]
+        is_whole = len(places) == len(self.places) and places == list(range(len(places)))
+        return self.rows if is_whole else self._graph.columns(self.rows, places)
+
+    def _holds(self, checks: Sequence[Check]) -> str:
+        """A column of booleans for each check. All are of one kind."""
+        graph, kind = self._graph, checks[0].kind
+        if kind in ("listed", "unlisted"):
+            return _joined(graph, [self._looks_up(check) for check in checks])
+        values = self._take([check.column for check in checks])
+        if kind == "missing":
+            return graph.add("IsNaN", values)
+        if kind == "fraction":
+            return graph.add("Less", graph.add("Floor", values), values)
+        lows, highs = [check.low for check in checks], [check.high for check in checks]
+        if kind == "outside":
+            below, above = graph.add("Less", values, lows), graph.add("Greater", values, highs)
+            return graph.add("Or", below, above)
+        from_low = graph.add("GreaterOrEqual", values, lows)
+        return graph.add("And", from_low, graph.add("LessOrEqual", values, highs))
+
+    def _looks_up(self, check: Check) -> str:
+        is_listed = int(check.kind == "listed")
+        tensors = {
+            "keys_tensor": np.array([*check.values, math.nan], self._graph.dtype),
+            "values_tensor": np.array([is_listed] * len(check.values) + [0], np.int64),
+            "default_tensor": np.array([1 - is_listed], np.int64),
+        }
+        attributes = {name: onnx.numpy_helper.from_array(each) for name, each in tensors.items()}
+        values = self._take([check.column])
+        return self._graph.cast(
+            self._graph.add("LabelEncoder", values, domain=ML_DOMAIN, **attributes), np.bool_
+        )
+
+
+def _joined(graph: Graph, matrices: Sequence[str]) -> str:
+    return matrices[0] if len(matrices) == 1 else graph.add("Concat", *matrices, axis=1)
