@@ -15,6 +15,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import _get_all_tensors, uses_external_data
 
+from ort_treeop.conversion.margin import Margin
 from ort_treeop.conversion.model import Answers, Options, UnknownFormatError
 from ort_treeop.conversion.registry import (
     LAST_RESORT,
@@ -24,7 +25,7 @@ from ort_treeop.conversion.registry import (
     read_model,
     reader_of,
 )
-from ort_treeop.conversion.writer.file import write_model
+from ort_treeop.conversion.writer.file import write_with_margin
 from ort_treeop.errors import MissingExtraError, TreeOpError
 
 # A pickle of protocol 2 to 5, and joblib's zlib, gzip, bzip2, xz, lzma and lz4 forms.
@@ -45,6 +46,7 @@ class Source(NamedTuple):
 class Converted(NamedTuple):
     proto: onnx.ModelProto
     answers: Answers
+    margin: Margin
 
 
 def open_source(source: Any, allow_pickle: bool) -> Source:
@@ -77,7 +79,8 @@ def convert_source(source: Source, options: Options) -> Converted:
             raise TreeOpError(
                 f"this is not a model file from {SUPPORTED}, or it is cut off or damaged"
             ) from error
-        return Converted(write_model(model, options.dtype), model.answers)
+        proto, margin = write_with_margin(model, options.dtype, margins=options.margins)
+        return Converted(proto, model.answers, margin)
 
 
 @contextlib.contextmanager
