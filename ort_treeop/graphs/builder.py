@@ -18,6 +18,15 @@ def element_type(dtype: DTypeLike) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def new_model(name: str) -> onnx.ModelProto:
+    """An empty model, of the opsets that `Graph` writes."""
+    model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="ort-treeop")
+    model.opset_import.add(domain="", version=OPSET)
+    model.opset_import.add(domain=ML_DOMAIN, version=ML_OPSET)
+    model.graph.name = name
+    return model
+
+
 def prune(graph: onnx.GraphProto) -> None:
     """Remove the nodes that no output needs, from a graph without subgraphs."""
     needed = {output.name for output in graph.output}
@@ -90,6 +99,21 @@ class Graph:
 
     def columns(self, matrix: str, indices: ArrayLike) -> str:
         return self.add("Gather", matrix, self.integers(indices), axis=1)
+
+    def concat(self, matrices: Sequence[str]) -> str:
+        """Join matrices side by side."""
+        return matrices[0] if len(matrices) == 1 else self.add("Concat", *matrices, axis=1)
+
+    def look_up(self, value: str, keys: ArrayLike, results: ArrayLike, default: float) -> str:
+        """Map float64 keys, NaN too, to int64 or float64 results: whichever `default` is."""
+        dtype = np.asarray(default).dtype
+        tables = {
+            "keys_tensor": np.asarray(keys, np.float64),
+            "values_tensor": np.asarray(results, dtype),
+            "default_tensor": np.array([default]),
+        }
+        tensors = {name: onnx.numpy_helper.from_array(table) for name, table in tables.items()}
+        return self.add("LabelEncoder", value, domain=ML_DOMAIN, **tensors)
 
     def output(
         self, name: str, value: str, shape: Sequence[int], dtype: DTypeLike | None = None
