@@ -10,9 +10,7 @@ from ort_treeop.cli.options import add_allow_pickle
 from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import protect_inputs
-from ort_treeop.metadata import read_metadata
 from ort_treeop.tools.inspect import drawing
-from ort_treeop.tools.inspect.names import Names
 from ort_treeop.tools.inspect.operators import PlannedOperator, read_operators
 from ort_treeop.tools.inspect.summary import summary
 
@@ -36,17 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     _check_options(arguments)
     model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
-    metadata = read_metadata(model)
-    named = [
-        (operator, Names(operator, metadata, arguments.feature_names))
-        for operator in read_operators(model)
-    ]
-    if not named:
+    operators = read_operators(model, arguments.feature_names)
+    if not operators:
         raise TreeOpError(f"{arguments.model} has no tree operator")
     if arguments.tree is None:
-        print("\n\n".join("\n".join(summary(*each)) for each in named))
+        print(summary(operators))
     else:
-        _draw(named, arguments)
+        _draw(operators, arguments)
     return 0
 
 
@@ -71,18 +65,15 @@ def _check_options(arguments: argparse.Namespace) -> None:
         protect_inputs(arguments.output, arguments.model)
 
 
-def _draw(named: Sequence[tuple[PlannedOperator, Names]], arguments: argparse.Namespace) -> None:
-    """Trees are numbered on through the operators, in the summary's order."""
-    first = 0
-    for operator, names in named:
-        forest = operator.forest
-        if 0 <= (tree := arguments.tree - first) < len(forest.roots):
-            cut = drawing.draw_tree(forest, names, tree, arguments.output, arguments.depth)
-            if cut and arguments.depth is None:
-                print(
-                    f"Drew the top {drawing.MOST_SPLITS} splits. Dashed boxes stand for the rest.",
-                    file=sys.stderr,
-                )
-            return
-        first += len(forest.roots)
-    raise TreeOpError(f"there is no tree {arguments.tree}: the model has {first:,}, counted from 0")
+def _draw(operators: Sequence[PlannedOperator], arguments: argparse.Namespace) -> None:
+    owner = next((operator for operator in operators if arguments.tree in operator.trees), None)
+    if owner is None:
+        count = operators[-1].trees.stop
+        raise TreeOpError(
+            f"there is no tree {arguments.tree}: the model has {count:,}, counted from 0"
+        )
+    tree = owner.trees.index(arguments.tree)
+    cut = drawing.draw_tree(owner.forest, owner.names, tree, arguments.output, arguments.depth)
+    if cut and arguments.depth is None:
+        note = f"Drew the top {drawing.MOST_SPLITS} splits. Dashed boxes stand for the rest."
+        print(note, file=sys.stderr)

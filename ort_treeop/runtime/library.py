@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import re
 import sys
+import warnings
 from pathlib import Path
 
 import onnxruntime as ort
@@ -43,6 +44,7 @@ def register(
     With `extensions`, the operators of onnxruntime-extensions are registered too.
     """
     _check_onnxruntime_version()
+    _warn_of_a_replaced_build()
     if options is None:
         options = ort.SessionOptions()
     if extensions:
@@ -83,3 +85,20 @@ def _check_onnxruntime_version() -> None:
             f"ort-treeop needs onnxruntime {oldest} or newer, but {ort.__version__} is installed: "
             f"run pip install --upgrade 'onnxruntime>={oldest}'"
         )
+
+
+@functools.cache
+def _warn_of_a_replaced_build() -> None:
+    """All builds install into one folder, so installing us can put the plain one over another."""
+    if getattr(ort, "package_name", None) != "onnxruntime":
+        return
+    for record in Path(ort.__file__).parents[1].glob("onnxruntime_*.dist-info/RECORD"):
+        if b"onnxruntime/__init__.py" in record.read_bytes():
+            build = importlib.metadata.Distribution.at(record.parent)
+            warnings.warn(
+                f"onnxruntime was installed over {build.name}, whose providers are now gone. "
+                "To get them back, run: pip uninstall onnxruntime && "
+                f"pip install --force-reinstall --no-deps {build.name}=={build.version}",
+                RuntimeWarning,
+                stacklevel=3,
+            )

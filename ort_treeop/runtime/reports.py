@@ -27,8 +27,8 @@ class KernelReport:
 
 def kernel_reports(tag: str) -> list[KernelReport]:
     """Report the kernels of the session whose `ort_treeop.tag` is `tag`."""
-    reports = json.loads(_library().ort_treeop_describe_kernels(tag.encode()))
-    return [KernelReport(**report) for report in reports]
+    text = _library().ort_treeop_describe_kernels(tag.encode()).decode(errors="replace")
+    return [KernelReport(**report) for report in json.loads(text)]
 
 
 def available_isas() -> list[str]:

@@ -117,7 +117,8 @@ def _lacks_ml_import(source: bytes | str | os.PathLike[str]) -> bool:
 
 def _load(source: Any, options: ort.SessionOptions, may_add_extensions: bool) -> Any:
     try:
-        return ort.InferenceSession(source, options, ["CPUExecutionProvider"])
+        # Its fallback would only print to standard output, and try the same provider again.
+        return ort.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=0)
     except Exception as error:
         # The error names the domain of the operator that is missing, wherever in the model it is.
         if not (may_add_extensions and any(name in str(error) for name in _EXTENSIONS_DOMAINS)):

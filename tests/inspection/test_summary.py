@@ -10,6 +10,9 @@ from ort_treeop import convert
 from ort_treeop.conformance import builders
 from ort_treeop.conformance.builders import Split, leaf
 from ort_treeop.diagnostics import TracedSession
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.column_names import name_columns
+from ort_treeop.metadata import Metadata, write_metadata
 
 STUMP = Split(0, "LEQ", 0.5, true=leaf(1), false=leaf(2))
 
@@ -75,6 +78,42 @@ def test_trees_behind_an_unknown_operator_are_still_shown(inspect):
     model.graph.node.insert(0, helper.make_node("Mine", ["X"], ["Z"], domain="example"))
     model.opset_import.add(domain="example", version=1)
     assert facts(inspect(model))["Input"] == "float64, computed by earlier nodes"
+
+
+def converted(build):
+    """A file of the features age and job, whose trees read the matrices that `build` returns."""
+    model = builders.make_model([], [], [])
+    graph = Graph(np.float32, model.graph)
+    for number, (matrix, width) in enumerate(build(graph, graph.input("X", [2]))):
+        stumps = [Split(column, "LT", 0, leaf(1), leaf(2)) for column in range(width)]
+        model.graph.node.append(builders.v5(stumps).node(matrix, [f"member {number}"]))
+    write_metadata(model, Metadata("sklearn", "regression", 2, "float32", ("age", "job")))
+    return model
+
+
+def test_computed_columns_are_named_through_nested_steps_and_summed_over_nodes(inspect):
+    def build(graph, rows):
+        steps = name_columns(graph, graph.add("Neg", rows), rows, [("scaled ", 0), "job = cook"])
+        joined = graph.add("Concat", steps, rows, axis=1)
+        chosen = graph.cast(graph.columns(joined, [3, 0]), np.float32)
+        inner = name_columns(graph, graph.add("Abs", chosen), chosen, [0, (0, " by ", 1)])
+        return [(joined, 4), (inner, 2), (graph.add("Exp", rows), 1)]
+
+    summary = inspect(converted(build))
+    assert feature_uses(summary) == {
+        **{"job": 2, "scaled age": 1, "job = cook": 1, "age": 1},
+        **{"job by scaled age": 1, "computed column 0": 1},
+    }
+    assert (facts(summary)["Operator"], facts(summary)["Trees"]) == ("TreeEnsemble, 3 nodes", "7")
+    assert re.search(r"\n +4 +2 +1  'member 1'\n", summary)
+    assert "a by scaled b" in inspect(converted(build), "--feature-names", "b,a")
+
+
+def test_another_exporters_nodes_are_apart_unless_they_read_the_same_value(inspect):
+    nodes = [helper.make_node("Neg", ["X"], ["Z"])]
+    nodes += [builders.v5([STUMP]).node(rows, [name]) for rows, name in ("XA", "XB", "ZC")]
+    model = builders.make_model(nodes, [builders.tensor_info("X", np.float32, ["N", 1])], [])
+    assert re.findall(r"^Trees +(\d)$", inspect(model), re.MULTILINE) == ["2", "1"]
 
 
 def test_a_name_cannot_steer_the_terminal(inspect):

@@ -11,6 +11,7 @@ import pytest
 import ort_treeop
 from ort_treeop.conformance.builders import Split, leaf, v5
 from ort_treeop.diagnostics import available_isas
+from ort_treeop.runtime import library
 from tests.kernel.harness import plugin
 
 pytestmark = pytest.mark.kernel
@@ -18,13 +19,13 @@ pytestmark = pytest.mark.kernel
 MODEL = v5([Split(0, "LEQ", 0, leaf(1), leaf(2))]).model()
 
 
-def our_calls(options, library=None):
+def our_calls(options, path=None):
     """Run the model in a plain session, and ask the library how often its kernels ran."""
     tag = uuid.uuid4().hex
     options.add_session_config_entry("ort_treeop.tag", tag)
     session = ort.InferenceSession(MODEL.SerializeToString(), options)
     assert session.run(None, {"X": np.float32([[1]])})[0].item() == 2
-    describe = ctypes.CDLL(library or ort_treeop.get_library_path()).ort_treeop_describe_kernels
+    describe = ctypes.CDLL(path or ort_treeop.get_library_path()).ort_treeop_describe_kernels
     describe.restype = ctypes.c_char_p
     return [kernel["calls"] for kernel in json.loads(describe(tag.encode()))]
 
@@ -52,11 +53,11 @@ def test_other_sessions_keep_the_builtin():
 
 
 def test_the_library_works_alone_from_any_folder(tmp_path):
-    library = Path(ort_treeop.get_library_path())
-    copy = shutil.copy(library, str(tmp_path))
+    path = Path(ort_treeop.get_library_path())
+    copy = shutil.copy(path, str(tmp_path))
     options = ort.SessionOptions()
     options.register_custom_ops_library(copy)
-    assert library.is_absolute()
+    assert path.is_absolute()
     assert our_calls(options, copy) == [1]
 
 
@@ -78,3 +79,16 @@ def test_an_instruction_set_that_the_cpu_lacks_is_refused():
     for isa in {"avx512", "avx2", "neon"} - set(available_isas()):
         with pytest.raises(Exception, match=rf"ort_treeop\.isa.*{isa}"):
             plugin(MODEL, isa=isa)
+
+
+def test_a_build_that_the_plain_one_has_replaced_is_named_with_the_repair(tmp_path, monkeypatch):
+    for name, folder in ("gpu", "onnxruntime"), ("extensions", "onnxruntime_extensions"):
+        (info := tmp_path / f"onnxruntime_{name}-1.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: onnxruntime-{name}\nVersion: 1.0\n")
+        (info / "RECORD").write_text(f"{folder}/__init__.py,,\n")
+    monkeypatch.setattr(ort, "__file__", str(tmp_path / "onnxruntime" / "__init__.py"))
+    monkeypatch.setattr(ort, "package_name", "onnxruntime")
+    library._warn_of_a_replaced_build.cache_clear()
+    with pytest.warns(RuntimeWarning, match=r"--no-deps onnxruntime-gpu==1\.0") as warned:
+        ort_treeop.register(ort_treeop.register())
+    assert len(warned) == 1

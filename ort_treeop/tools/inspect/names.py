@@ -2,60 +2,67 @@
 
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.lone_nodes import LoneNode
 from ort_treeop.metadata import Metadata
-from ort_treeop.tools.inspect.operators import PlannedOperator
+from ort_treeop.tools.inspect.origins import Origin, origin_at
 
 _UNREADABLE = ("catboost_hash", "xgboost_bytes")
 
 
 class Names:
-    """`features`, if given, stands in for the names in the model's metadata."""
+    """`features`, if given, stands in for the names in the model's metadata.
+
+    `gives_classes`: the node's targets are the model's classes, if they are as many.
+    """
 
     def __init__(
-        self, operator: PlannedOperator, metadata: Metadata | None, features: Sequence[str] | None
+        self,
+        lone: LoneNode,
+        origins: Sequence[Origin],
+        metadata: Metadata | None,
+        features: Sequence[str] | None,
+        gives_classes: bool,
     ) -> None:
-        self._operator = operator
+        operator = lone.operator
+        self._origins, self._dtype, self._n_targets = origins, lone.dtype, operator.forest.n_targets
         self._features = features or (metadata and metadata.feature_names) or ()
-        self._columns = metadata.tree_columns if metadata else ()
-        self._labels = operator.labels
-        self._categories = {}
-        if metadata:
-            self._categories = {
-                table.column: table.values
-                for table in metadata.categories
-                if table.column is not None and table.value_type not in _UNREADABLE
-            }
-            if [len(labels) for labels in metadata.classes] == [operator.forest.n_targets]:
-                self._labels = [str(label) for label in metadata.classes[0]]
+        self._categories = {
+            table.column: table.values
+            for table in (metadata.categories if metadata else ())
+            if table.value_type not in _UNREADABLE
+        }
+        # A lone score for two classes speaks for the second.
+        labels: Any = () if operator.labels is None else operator.labels[bool(operator.mirror) :]
+        if metadata and gives_classes and [*map(len, metadata.classes)] == [self._n_targets]:
+            labels = metadata.classes[0]
+        self._labels = [
+            label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+            for label in labels
+        ]
 
-    def feature(self, tree_column: int) -> str:
-        column = self._input_column(tree_column)
-        if column is None:
-            return f"derived[{tree_column}]"
-        if not self._features:
-            return f"x[{column}]"
-        if column >= len(self._features):
-            raise TreeOpError(
-                f"the trees test column {column}, counting from 0, "
-                f"but there are only {len(self._features)} feature names"
-            )
-        return _visible(self._features[column])
+    def feature(self, column: int) -> str:
+        origin = origin_at(self._origins, column)
+        if origin is None:
+            return f"computed column {column}"
+        parts = [origin] if isinstance(origin, int) else origin
+        return _visible("".join(p if isinstance(p, str) else self._own_name(p) for p in parts))
 
     def threshold(self, value: float) -> str:
         """The shortest text that gives the exact value in the type that is compared."""
         with np.errstate(over="ignore"):
             narrow = np.float32(value)
-        short = self._operator.dtype != np.float64 and float(narrow) == value
+        short = self._dtype != np.float64 and float(narrow) == value
         return str(narrow if short else float(value)).removesuffix(".0")
 
-    def member(self, tree_column: int, value: float) -> str:
+    def member(self, column: int, value: float) -> str:
         """A value that a column is tested to equal, as its category if it has one."""
-        column = self._input_column(tree_column)
-        categories = () if column is None else self._categories.get(column, ())
+        origin = origin_at(self._origins, column)
+        categories = self._categories.get(origin, ()) if isinstance(origin, int) else ()
         if 0 <= value < len(categories) and value == int(value):
             return _visible(str(categories[int(value)]))
         return self.threshold(value)
@@ -64,12 +71,17 @@ class Names:
         """None where there is only one, and it has no name."""
         if self._labels:
             return _visible(self._labels[target])
-        return f"target {target}" if self._operator.forest.n_targets > 1 else None
+        return f"target {target}" if self._n_targets > 1 else None
 
-    def _input_column(self, tree_column: int) -> int | None:
-        if not self._columns:
-            return tree_column
-        return self._columns[tree_column] if tree_column < len(self._columns) else None
+    def _own_name(self, feature: int) -> str:
+        if not self._features:
+            return f"x[{feature}]"
+        if feature >= len(self._features):
+            raise TreeOpError(
+                f"the trees test column {feature}, counting from 0, "
+                f"but there are only {len(self._features)} feature names"
+            )
+        return self._features[feature]
 
 
 def _visible(text: str) -> str:

@@ -1,40 +1,56 @@
-"""Read each tree node of a model as a forest, with what our kernel plans for it."""
+"""Read each tree node of a model as a forest, with its names and what our kernel plans for it."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import onnx
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
 from ort_treeop.forest.lone_nodes import LoneNode, lone_nodes
+from ort_treeop.graphs.opsets import without_functions
+from ort_treeop.metadata import read_metadata, stored_version
 from ort_treeop.runtime.reports import KernelReport
 from ort_treeop.runtime.session import Session, SessionError
+from ort_treeop.tools.inspect.names import Names
+from ort_treeop.tools.inspect.origins import Origin, trace_origins
 
 
 @dataclass(frozen=True)
 class PlannedOperator:
-    kernel: KernelReport
-    dtype: np.dtype
-    """The type of the operator's input."""
-    reads_graph_input: bool
     forest: Forest
-    labels: list[str]
-    """The class behind each target, if the operator itself has classes."""
+    names: Names
+    kernel: KernelReport
+    trees: range
+    """The numbers of its trees, which run on through the model's operators."""
+    input: str
+    """Its type, in words."""
+    features_of: str | None
+    """The value whose columns its features are. None if they are a converted model's own."""
 
 
-def read_operators(model: onnx.ModelProto) -> Iterator[PlannedOperator]:
+def read_operators(model: onnx.ModelProto, features: Sequence[str] | None) -> list[PlannedOperator]:
+    """`features`, if given, stands in for the names in the model's metadata."""
+    metadata, model = read_metadata(model), without_functions(model)
+    origins = trace_origins(model.graph, metadata.n_features) if metadata else {}
     inputs = {info.name for info in model.graph.input}
-    for lone in lone_nodes(model):
-        operator = lone.operator
-        labels = [
-            label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-            for label in ([] if operator.labels is None else operator.labels)
-        ]
-        labels = labels[1:] if operator.mirror else labels
-        is_first = lone.original.input[0] in inputs
-        yield PlannedOperator(_plan(lone), lone.dtype, is_first, operator.forest, labels)
+    nodes, operators, first = list(lone_nodes(model)), [], 0
+    for lone in nodes:
+        forest, rows = lone.operator.forest, lone.original.input[0]
+        columns: Sequence[Origin] = origins.get(rows, ()) if metadata else range(lone.columns)
+        if metadata and stored_version(model) == "1":
+            columns = metadata.tree_columns or range(metadata.n_features)
+        operators.append(
+            PlannedOperator(
+                forest,
+                Names(lone, columns, metadata, features, gives_classes=len(nodes) == 1),
+                _plan(lone),
+                range(first, first := first + len(forest.roots)),
+                f"{lone.dtype}{'' if rows in inputs else ', computed by earlier nodes'}",
+                None if metadata else rows,
+            )
+        )
+    return operators
 
 
 def _plan(lone: LoneNode) -> KernelReport:

@@ -1,0 +1,63 @@
+"""Trace the columns of a converted graph's values to the model's own features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+
+from ort_treeop.graphs.column_names import stored_names
+from ort_treeop.graphs.walking import graph_inputs
+
+Origin = int | tuple[int | str, ...] | None
+"""A feature's number; a name, in which numbers stand for features; or None if nothing is known."""
+
+
+def trace_origins(graph: onnx.GraphProto, n_features: int) -> dict[str, Sequence[Origin]]:
+    """The origin of each column, for the matrices that can be traced."""
+    known: dict[str, Sequence[Origin]] = {
+        v.name: range(n_features) for v in graph_inputs(graph)[:1]
+    }
+    constants = {
+        node.output[0]: attribute.t
+        for node in graph.node
+        for attribute in node.attribute
+        if node.op_type == "Constant" and node.output
+    }
+    for node in graph.node:
+        if node.output and (columns := _columns_of(node, known, constants)) is not None:
+            known[node.output[0]] = columns
+    return known
+
+
+def origin_at(columns: Sequence[Origin], column: int) -> Origin:
+    return columns[column] if 0 <= column < len(columns) else None
+
+
+def _columns_of(
+    node: onnx.NodeProto, known: dict[str, Sequence[Origin]], constants: dict[str, onnx.TensorProto]
+) -> Sequence[Origin] | None:
+    if stored := stored_names(node):
+        source, names = stored
+        return [_resolved(name, known.get(source, ())) for name in names]
+    is_by_column = any(each.name == "axis" and each.i in (1, -1) for each in node.attribute)
+    match node.op_type, list(node.input):
+        case "Cast" | "Identity", [value]:
+            return known.get(value)
+        case "Gather", [value, indices] if is_by_column and value in known and indices in constants:
+            columns = onnx.numpy_helper.to_array(constants[indices]).ravel().tolist()
+            return [origin_at(known[value], column) for column in columns]
+        case "Concat", values if is_by_column and all(value in known for value in values):
+            return [origin for value in values for origin in known[value]]
+    return None
+
+
+def _resolved(name: Any, source: Sequence[Origin]) -> Origin:
+    if isinstance(name, int):
+        return origin_at(source, name)
+    parts: list[int | str] = []
+    for part in name if isinstance(name, list) else [name]:
+        origin = origin_at(source, part) if isinstance(part, int) else (str(part),)
+        if origin is None:
+            return None
+        parts += [origin] if isinstance(origin, int) else origin
+    return tuple(parts)
