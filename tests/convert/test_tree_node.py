@@ -8,6 +8,8 @@ import pytest
 from ort_treeop import TreeOpError
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer.file import write_model
+from ort_treeop.conversion.writer.layout import lay_out
+from ort_treeop.forest import limits
 from ort_treeop.forest.forest import LEAF, Aggregate, Forest, Mode, Rounding, Tree
 from ort_treeop.metadata import Metadata
 from tests.convert.support import DTYPES, assert_model_gives, tree_nodes
@@ -158,13 +160,11 @@ def test_a_weight_past_float32_is_refused_in_a_float32_graph():
         write(forest, np.float32)
 
 
-def test_a_model_past_two_gigabytes_is_refused_with_its_size_before_it_is_built():
-    # One leaf with 5,000 targets makes 5,000 copies of a tree of 32,767 splits.
+def test_a_model_too_large_for_a_file_is_refused_with_its_size_before_it_is_built(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**23)
     nodes = np.arange(2**16 - 1)
     left = np.where(nodes < 2**15 - 1, 2 * nodes + 1, LEAF)
-    tree = Tree(left, left + 1, nodes * 0, nodes, nodes * 0)
-    forest = Forest.from_trees([tree], n_targets=5000, n_features=1)
-    forest.weight_node = np.full(5000, nodes[-1], np.int32)
-    forest.weight_target, forest.weight_value = np.arange(5000, dtype=np.int32), np.ones(5000)
-    with pytest.raises(TreeOpError, match=r"would take 4\.\d\d GB"):
-        write(forest, np.float32)
+    tree = Tree(left, left + 1, nodes * 0, nodes, np.ones((len(nodes), 20)))
+    forest = Forest.from_trees([tree], n_targets=20, n_features=1)
+    with pytest.raises(TreeOpError, match=r"would take 0\.02 GB"):
+        lay_out(forest, np.dtype(np.float32))
