@@ -4,17 +4,25 @@ import importlib
 from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
-__all__ = ["Predictor", "TreeOpError", "backend", "convert", "get_library_path", "register"]
+__all__ = [
+    "Predictor",
+    "TreeOpError",
+    "backend",
+    "convert",
+    "get_library_path",
+    "multiway",
+    "register",
+]
 
 # Names are imported on first use: the commands must set ONNX Runtime's environment before it loads.
 if TYPE_CHECKING:
-    from ort_treeop import backend
+    from ort_treeop import backend, multiway
     from ort_treeop.converter import convert
     from ort_treeop.errors import TreeOpError
     from ort_treeop.predictor import Predictor
     from ort_treeop.runtime.library import get_library_path, register
 else:
-    _MODULES = ("backend", "diagnostics", "errors", "metadata", "predictor")
+    _MODULES = ("backend", "diagnostics", "errors", "metadata", "multiway", "predictor")
     _HOMES = {
         "Predictor": "predictor",
         "TreeOpError": "errors",
