@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ort_treeop.forest.forest import Forest, Mode, Rounding
 from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.column_names import name_columns
 
 
 class Hot(NamedTuple):
@@ -31,33 +32,61 @@ class OneHotRows(str):
 
     narrow: str
     """The matrix that it is made from, where a category is NaN or a whole number below 2**24."""
+    width: int
+    """That of `narrow`."""
     columns: NDArray[np.intp]
-    """The column of `narrow` behind each of its own. Every one of those is named."""
+    """The column of `narrow` behind each of its own."""
     hot: Sequence[Hot | None]
     """None for a column that is a plain copy."""
 
+    def plain_columns(self) -> list[int | None]:
+        """For each column of `narrow`, its own column that is a copy of it, if any."""
+        copies = {int(self.columns[n]): n for n, test in enumerate(self.hot) if test is None}
+        return [copies.get(column) for column in range(self.width)]
+
 
 def one_hot_rows(
-    graph: Graph, narrow: str, columns: Sequence[int], hot: Sequence[Hot | None]
+    graph: Graph, narrow: str, width: int, columns: ArrayLike, hot: Sequence[Hot | None]
 ) -> OneHotRows:
-    rows = OneHotRows(_build(graph, narrow, np.array(columns), hot))
-    rows.narrow, rows.columns, rows.hot = narrow, np.array(columns), hot
+    """Write the matrix. The arguments are the fields of `OneHotRows`."""
+    columns = np.array(columns, np.intp)
+    rows = OneHotRows(_build(graph, narrow, width, columns, hot))
+    rows.narrow, rows.width, rows.columns, rows.hot = narrow, width, columns, hot
     return rows
 
 
-def change_values(
-    graph: Graph, rows: str, write: Callable[[str], str], compute: Callable[[float], float]
-) -> str:
-    """Apply one function to each value: `write` adds its nodes, and `compute` works it out now."""
+def take_columns(graph: Graph, rows: str, indices: Sequence[int]) -> str:
+    """Like `graph.columns`, but one-hot columns stay unbuilt. So they do in the next two."""
     if not isinstance(rows, OneHotRows):
-        return write(rows)
-    is_plain = np.zeros(rows.columns.max() + 1, bool)
-    is_plain[rows.columns[[each is None for each in rows.hot]]] = True
-    narrow = rows.narrow
-    if is_plain.any():
-        narrow = graph.add("Where", graph.constant(is_plain, bool), write(narrow), narrow)
+        return graph.columns(rows, indices)
+    hot = [rows.hot[n] for n in indices]
+    return one_hot_rows(graph, rows.narrow, rows.width, rows.columns[list(indices)], hot)
+
+
+def join_columns(graph: Graph, left: str, right: str) -> str:
+    if not (isinstance(left, OneHotRows) and isinstance(right, OneHotRows)):
+        return graph.concat([left, right])
+    narrow, width = graph.concat([left.narrow, right.narrow]), left.width + right.width
+    columns = np.append(left.columns, right.columns + left.width)
+    return one_hot_rows(graph, narrow, width, columns, [*left.hot, *right.hot])
+
+
+def change_values(
+    graph: Graph,
+    rows: str,
+    width: int,
+    write: Callable[[str], str],
+    compute: Callable[[float], float],
+) -> str:
+    """Round or mask each value. `write` adds the nodes that do so, and `compute` does it now."""
+    if not isinstance(rows, OneHotRows):
+        return name_columns(graph, write(rows), rows, range(width))
+    narrow, is_plain = rows.narrow, [column is not None for column in rows.plain_columns()]
+    if any(is_plain) and (changed := write(narrow)) != narrow:
+        narrow = graph.add("Where", graph.constant(is_plain, bool), changed, narrow)
+        name_columns(graph, narrow, rows.narrow, range(rows.width))
     hot = [each and each._replace(off=compute(each.off), on=compute(each.on)) for each in rows.hot]
-    return one_hot_rows(graph, narrow, rows.columns.tolist(), hot)
+    return one_hot_rows(graph, narrow, rows.width, rows.columns, hot)
 
 
 def move_splits(forest: Forest, rows: OneHotRows) -> Forest:
@@ -75,7 +104,7 @@ def move_splits(forest: Forest, rows: OneHotRows) -> Forest:
     moved = dataclasses.replace(
         forest.take_nodes(np.arange(len(forest.feature))),
         feature=rows.columns[forest.feature].astype(np.int32),
-        n_features=int(rows.columns.max()) + 1,
+        n_features=rows.width,
     )
     swapped = nodes[~if_on]
     moved.true_child[swapped] = forest.false_child[swapped]
@@ -106,10 +135,11 @@ def _is_true(
     return np.where(np.isnan(values), forest.missing_true[nodes], passes)
 
 
-def _build(graph: Graph, narrow: str, columns: NDArray[np.intp], hot: Sequence[Hot | None]) -> str:
+def _build(
+    graph: Graph, narrow: str, width: int, columns: NDArray[np.intp], hot: Sequence[Hot | None]
+) -> str:
     # A test of several categories gets a column of its own, which is 1 for all of them.
     columns, wanted, parts = columns.copy(), np.ones(len(hot)), [narrow]
-    width = columns.max() + 1
     for number, test in enumerate(hot):
         if test and len(test.members) == 1 and not test.has_nan:
             wanted[number] = test.members[0]
