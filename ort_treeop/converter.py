@@ -12,6 +12,7 @@ from ort_treeop.conversion import rewrite
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.sources import Source, convert_source, naming, open_source
 from ort_treeop.errors import TreeOpError
+from ort_treeop.explain.outputs import add_explanations
 from ort_treeop.predictor.example import ExampleRows
 from ort_treeop.predictor.loaded import LoadedModel
 from ort_treeop.predictor.selfcheck import check_conversion
@@ -28,6 +29,7 @@ def convert(
     feature_order: Sequence[str] | None = None,
     missing: float | None = None,
     example: Any = None,
+    explain: bool = False,
     allow_pickle: bool = False,
 ) -> onnx.ModelProto:
     """Convert a fitted model, or the path of a model file, so that it predicts as its trainer does.
@@ -38,6 +40,7 @@ def convert(
     raw_scores: give margins as `prediction`, without the link function or labels.
     feature_order: the names of the columns of `X`, for TensorFlow's generic tree model.
     missing: the value that an XGBoost model takes as missing, which its files do not record.
+    explain: add the outputs `contributions` (SHAP values) and `leaves`. The file needs the plugin.
     allow_pickle: open a pickle or joblib file. That runs code from the file.
     """
     if rounds is not None and (not isinstance(rounds, numbers.Integral) or rounds < 1):
@@ -48,8 +51,13 @@ def convert(
     if opened.reader is None:
         with naming(opened.path):
             options.refuse("feature_order", "missing", "example", source="an ONNX model")
+            if explain:
+                raise TreeOpError(
+                    "an ONNX model does not hold how many training rows reached each leaf, which "
+                    "SHAP values need: convert the trainer's own model or file"
+                )
             return rewrite.read(opened.content, options)
-    return _checked(opened, options, rows)
+    return _checked(opened, options, rows, explain)
 
 
 def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
@@ -60,12 +68,16 @@ def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
     return _checked(opened, Options(), None)
 
 
-def _checked(source: Source, options: Options, example: ExampleRows | None) -> onnx.ModelProto:
+def _checked(
+    source: Source, options: Options, example: ExampleRows | None, explain: bool = False
+) -> onnx.ModelProto:
     converted = convert_source(source, options)
     proto, answers = converted.proto, converted.answers
-    if answers:
-        with naming(source.path):
+    with naming(source.path):
+        if answers:
             check_conversion(proto, LoadedModel(proto, threads=1), answers, example)
+        if explain:
+            add_explanations(proto, converted.margin)
     return proto
 
 
