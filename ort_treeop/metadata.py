@@ -5,6 +5,7 @@ keys that it does not know and gives absent ones their default, so a later relea
 the version rises only if an old reader would misread the file.
 """
 
+import copy
 import dataclasses
 import itertools
 import json
@@ -170,6 +171,18 @@ def write_metadata(model: onnx.ModelProto, metadata: Metadata) -> None:
     for name, value in {"version": VERSION, **vars(metadata)}.items():
         owner = model if PREFIX + name in _MODEL_KEYS else model.graph
         owner.metadata_props.add(key=PREFIX + name, value=json.dumps(value, default=vars))
+
+
+def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy of a version 1 file as version 2, in which no session reports the user's names.
+
+    Any other model is returned as it is.
+    """
+    metadata = read_metadata(model) if stored_version(model) == "1" else None
+    if metadata is not None:
+        model = copy.deepcopy(model)
+        write_metadata(model, metadata)
+    return model
 
 
 def stored_version(model: onnx.ModelProto) -> str | None:

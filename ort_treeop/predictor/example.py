@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ort_treeop.conversion.model import ColumnType
+from ort_treeop.conversion.column_types import ColumnType
 from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor.inputs.columns import Column, as_array, as_table
+from ort_treeop.predictor.inputs.columns import as_array
 from ort_treeop.predictor.inputs.names import find_columns
+from ort_treeop.predictor.inputs.rows import as_table
+from ort_treeop.predictor.inputs.sparse import is_sparse
 
 
 class ExampleRows:
@@ -18,10 +18,11 @@ class ExampleRows:
         self.rows = rows
 
     def column_types(self, count: int, names: Sequence[str] | None) -> list[ColumnType | None]:
+        if is_sparse(self.rows):
+            return [ColumnType(self.rows.dtype, holder="sparse")] * count
         table = as_table(self.rows)
         if table is None:
-            matrix = self.rows if hasattr(self.rows, "dtype") else as_array(self.rows)
-            return [ColumnType(matrix.dtype)] * count
+            return [ColumnType(as_array(self.rows).dtype)] * count
         positions: list[int | None]
         if names is None:
             positions = [n for n, name in enumerate(table.names) if name not in table.index_names]
@@ -30,8 +31,9 @@ class ExampleRows:
                     f"the model takes {count} columns, but the example has {len(positions)}"
                 )
         else:
-            positions = [_position(name, table.names) for name in names]
-        return [None if n is None else _type_of(table.read(n, 0, table.n_rows)) for n in positions]
+            exact = {name: position for position, name in enumerate(table.names)}
+            positions = [exact[n] if n in exact else _position(n, table.names) for n in names]
+        return [None if n is None else table.column_type(n, table.n_rows) for n in positions]
 
 
 def _position(name: str, names: Sequence[str]) -> int | None:
@@ -39,8 +41,3 @@ def _position(name: str, names: Sequence[str]) -> int | None:
         return find_columns([name], names)[0]
     except TreeOpError:
         return None
-
-
-def _type_of(column: Column) -> ColumnType:
-    dtype = column.values.dtype if column.values.dtype.kind in "biuf" else np.dtype(object)
-    return ColumnType(dtype, tuple(column.values.tolist()) if column.categorical else None)

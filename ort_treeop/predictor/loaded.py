@@ -1,62 +1,195 @@
-"""One ONNX model in a session, answering on a user's rows as its trainer would."""
+"""One ONNX model, answering on a user's rows as its trainer would."""
 
 import copy
-from typing import Any
+import dataclasses
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import onnx
+from numpy.typing import NDArray
 
-from ort_treeop.diagnostics import TracedSession
 from ort_treeop.errors import TreeOpError
-from ort_treeop.metadata import VERSION, read_metadata, stored_version, write_metadata
-from ort_treeop.predictor import signature
-from ort_treeop.predictor.inputs.features import Feed
+from ort_treeop.metadata import Metadata, read_metadata, upgraded
+from ort_treeop.predictor import exported
+from ort_treeop.predictor.column_types import Key, Variants
+from ort_treeop.predictor.inputs.columns import CellError
+from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.offsets import BASE_MARGIN, read_offsets
+from ort_treeop.predictor.inputs.plan import Plan, match
+from ort_treeop.predictor.inputs.rows import view
+from ort_treeop.predictor.inputs.shortcuts import Shortcut, shortcut
+from ort_treeop.predictor.inputs.table import Table
 from ort_treeop.predictor.outputs import Method, converted_outputs, exported_outputs, join
-from ort_treeop.runtime.library import register
+from ort_treeop.predictor.served import ServedGraph
+from ort_treeop.predictor.signature import read_input, read_inputs
+from ort_treeop.runtime.reports import KernelReport
 
-_FATAL_ONLY = 4  # ONNX Runtime logs each error that it also raises.
-_EXTENSIONS_DOMAIN = "ai.onnx.contrib"
+Absent = Literal["zero", "missing"]
+
+_MOST_SCHEMAS = 16
+_ABSENT_VALUES = {"zero": 0.0, "missing": np.nan}
+
+
+class _Route(NamedTuple):
+    """How the rows of one schema are answered."""
+
+    schema: Any
+    graph: ServedGraph
+    plan: Plan
+    batch_rows: int
+    shortcut: Shortcut | None
 
 
 class LoadedModel:
-    def __init__(self, model: onnx.ModelProto, threads: int | None) -> None:
+    """variants: what is needed to make the graphs for other column types: see `Variants`.
+    absent, category_values: what a file from another exporter does not say of itself.
+    """
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        threads: int | None,
+        variants: Mapping[str, bytes] | None = None,
+        absent: Absent | None = None,
+        category_values: bool = False,
+    ) -> None:
         self.metadata = metadata = read_metadata(model)
-        if metadata is not None and stored_version(model) != str(VERSION):
-            # Version 1 holds the user's names where ONNX Runtime may upload them.
-            model = copy.deepcopy(model)
-            write_metadata(model, metadata)
-        self.serialized = served = model.SerializeToString()
-        self.features = signature.read_features(model, metadata)
+        model = upgraded(model)
+        self.serialized = model.SerializeToString()
+        self.threads, self.absent = threads, absent
+        self.variants = Variants(metadata, variants)
         if metadata is None:
-            model = copy.deepcopy(model)
-            labels = signature.class_labels(model.graph)
-            signature.serve_batches(model.graph)
-            self.outputs = exported_outputs(model.graph, labels)
-            served = model.SerializeToString()
+            model, roles = copy.deepcopy(model), exported.find_roles(model.graph)
+            exported.serve(model, roles)
+            self.outputs = exported_outputs(roles)
+            self.category_values = category_values or exported.has_steps(model.graph)
         else:
+            self.category_values = metadata.category_types_give == "values"
+        self._graphs: dict[Hashable, ServedGraph] = {None: self._serve(model)}
+        if metadata is not None:
             self.outputs = converted_outputs(model.graph, metadata)
+        self.features = self._graphs[None].features
+        offered = model.graph.input if metadata and metadata.base_margin != "none" else ()
+        self._base_margin = next((read_input(v) for v in offered if v.name == BASE_MARGIN), None)
+        self._lock = threading.Lock()
+        self._routes: tuple[_Route, ...] = ()
+        self._shortcuts: dict[Hashable, _Route] = {}
+        self._earlier_calls: dict[Hashable, list[int]] = {}
 
-        extensions = any(node.domain == _EXTENSIONS_DOMAIN for node in model.graph.node)
-        options = register(extensions=extensions)
-        options.log_severity_level = _FATAL_ONLY
-        try:
-            self.traced = TracedSession(served, threads=threads, options=options)
-        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
-            raise TreeOpError(f"ONNX Runtime cannot load the model: {error}") from error
-        self._session = self.traced.session
+    def answer(self, name: str, rows: Any, base_margin: Any = None) -> Any:
+        """What Predictor's method of this name gives."""
+        return self.run(self.outputs.methods[name], rows, base_margin)
 
-    def answer(self, name: str, rows: Any) -> Any:
-        method = self.outputs.methods.get(name)
-        if method is None:
-            offered = ", ".join(sorted(self.outputs.methods))
-            raise TreeOpError(f"this model has no {name}: it offers {offered}")
-        feed = self.features.matrix_feed(rows)
-        if feed is not None:
-            return self._run(method, feed)
-        return join([self._run(method, feed) for feed in self.features.feeds(rows)])
+    def run(self, method: Method, rows: Any, base_margin: Any = None) -> Any:
+        key: Hashable = None
+        batch, kind = rows, type(rows)
+        if kind is np.ndarray:
+            key = rows.dtype, rows.shape[1:]
+        elif kind is dict:
+            key, batch = tuple(rows), (rows,)
+        elif kind is list and rows and type(rows[0]) is dict:
+            key = tuple(rows[0])
+        route = self._shortcuts.get(key)
+        if route is not None and base_margin is None and len(batch) <= route.batch_rows:
+            assert route.shortcut is not None
+            if (matrix := route.shortcut(batch)) is not None:
+                return route.graph.run(method, {self.features.inputs[0].name: matrix})
 
-    def _run(self, method: Method, feed: Feed) -> Any:
-        try:
-            results = self._session.run(method.outputs, feed)
-        except Exception as error:
-            raise TreeOpError(f"ONNX Runtime cannot run the model: {error}") from error
-        return method.finish(*results)
+        table = view(rows, self.features)
+        route = self._route(table)
+        if key is not None and route.shortcut is not None:
+            kept = self._shortcuts if len(self._shortcuts) < _MOST_SCHEMAS else {}
+            self._shortcuts = kept | {key: route}
+        offsets = None
+        if base_margin is not None:
+            offsets = read_offsets(base_margin, table.n_rows, self._base_margin)
+        return self._run_batches(method, route, table, offsets)
+
+    def to_onnx(self) -> onnx.ModelProto:
+        return onnx.ModelProto.FromString(self.serialized)
+
+    def kernels(self) -> list[KernelReport]:
+        reports = []
+        for key, graph in list(self._graphs.items()):
+            own = graph.session.kernels()
+            for report, earlier in zip(
+                own, self._earlier_calls.get(key, [0] * len(own)), strict=True
+            ):
+                reports.append(dataclasses.replace(report, calls=report.calls - earlier))
+        return reports
+
+    def forget_calls(self) -> None:
+        """Start afresh, after calls that were not the user's."""
+        self._graphs, self._routes, self._shortcuts = {None: self._graphs[None]}, (), {}
+        self._earlier_calls = {None: [k.calls for k in self._graphs[None].session.kernels()]}
+
+    def _run_batches(
+        self, method: Method, route: _Route, table: Table, offsets: NDArray[Any] | None
+    ) -> Any:
+        answers = []
+        for start in range(0, max(1, table.n_rows), route.batch_rows):
+            stop = min(start + route.batch_rows, table.n_rows)
+            try:
+                feed = route.plan.feed(table, start, stop)
+                if offsets is not None:
+                    feed[BASE_MARGIN] = offsets[start:stop]
+                answers.append(route.graph.run(method, feed))
+            except CellError as error:
+                raise CellError(start + error.row, error.reason, error.column) from None
+        return join(answers)
+
+    def _route(self, table: Table) -> _Route:
+        schema = type(table), table.schema
+        for route in self._routes:
+            if route.schema == schema:
+                return route
+        found = match(self.features, table)
+        key, prepare = self.variants.choose(found.types)
+        graph = self._graph(key)
+        plan = Plan(graph.features, table, found, prepare)
+        quick = shortcut(graph.features, table, found) if prepare is None else None
+        route = _Route(schema, graph, plan, graph.batch_rows(found.width), quick)
+        self._routes = (route, *self._routes[: _MOST_SCHEMAS - 1])
+        return route
+
+    def _graph(self, key: Key | None) -> ServedGraph:
+        with self._lock:
+            if key is not None and key not in self._graphs:
+                self._graphs[key] = self._serve(upgraded(self.variants.model(key, self.to_onnx())))
+            return self._graphs[key]
+
+    def _serve(self, model: onnx.ModelProto) -> ServedGraph:
+        metadata = read_metadata(model)
+        features = Features(
+            read_inputs(model.graph),
+            metadata,
+            takes_category_values=self.category_values,
+            find_absent=_absent_finder(self.serialized, metadata, self.absent),
+        )
+        return ServedGraph(model, features, metadata, self.threads)
+
+
+def _absent_finder(
+    serialized: bytes, metadata: Metadata | None, given: Absent | None
+) -> Callable[[], float]:
+    def find() -> float:
+        meaning = metadata.sparse_absent if metadata else given
+        if meaning is None:
+            return exported.absent_value(onnx.ModelProto.FromString(serialized))
+        if meaning == "undefined":
+            raise TreeOpError(
+                "the model takes no sparse rows, as no one value stands for an absent entry after "
+                "its Pipeline's steps: pass dense rows"
+            )
+        return _ABSENT_VALUES[meaning]
+
+    if given is not None and given not in _ABSENT_VALUES:
+        raise TreeOpError(f"absent must be 'zero' or 'missing', not {given!r}")
+    if metadata is not None and given not in (None, metadata.sparse_absent):
+        raise TreeOpError(
+            f"absent is for files from other exporters: to this model's trainer, an absent entry "
+            f"is {metadata.sparse_absent}"
+        )
+    return find

@@ -7,8 +7,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
+from ort_treeop.predictor.exported import Roles
 
+MARGINS = "margins"
 Array = NDArray[Any]
 Columns = dict[str, Array]
 
@@ -22,9 +25,11 @@ class Method(NamedTuple):
 
 class Outputs(NamedTuple):
     methods: dict[str, Method]
-    """By name: `predict`, `predict_columns`, and `predict_proba` or `decision_function`."""
+    """By the names of Predictor's methods."""
     classes: Sequence[Array] = ()
     """The labels of each output of a classifier, where the model names them."""
+    labels: Method | None = None
+    """Gives a classifier's labels, even where its `predict` does not."""
 
 
 def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
@@ -32,16 +37,26 @@ def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
     names = [value.name for value in graph.output]
     real = np.dtype(metadata.answer_dtype)
     shaped = _as_vector if metadata.predict_ndim == 1 else _as_matrix
+
+    def as_margins(scores: Array) -> Array:
+        return _as_vector(scores).astype(real, copy=False)
+
     if metadata.task == "regression":
         return _regressor(names[0], lambda values: shaped(values).astype(real, copy=False))
+    if len(names) < 2:
+        raise TreeOpError(
+            f"the model is damaged: it has one output, but its task is {metadata.task}"
+        )
     if metadata.task == "outlier_detection":
-        return _outlier_detector(names, lambda scores: scores.ravel().astype(real, copy=False))
+        return _labelled_scores(names[0], names[1], as_margins)
 
-    label_type = metadata.class_dtype and np.dtype(metadata.class_dtype)
-    classes = [np.array(labels, label_type or None) for labels in metadata.classes]
+    label_type = np.dtype(metadata.class_dtype) if metadata.class_dtype else None
+    classes = [np.array(labels, label_type) for labels in metadata.classes]
 
     def typed(labels: Array) -> Array:
-        return labels.astype(label_type, copy=False) if label_type else labels
+        if metadata.null_predictions:
+            return _with_nulls(labels, label_type)
+        return labels if label_type is None else labels.astype(label_type, copy=False)
 
     def per_output(scores: Array) -> list[Array]:
         if scores.ndim == 2:
@@ -58,44 +73,54 @@ def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
         one_per_output = metadata.predict_ndim == 1 or scores.ndim == 3
         return (scores[..., 1] if one_per_output else scores).astype(real)
 
-    methods = _classifier(names, classes, per_output, typed)
-    methods["predict_proba"] = Method([names[1]], probabilities)
-    if metadata.predict_returns == "probabilities":
-        methods["predict"] = Method([names[1]], booster_prediction)
-    else:
-        methods["predict"] = Method([names[0]], lambda labels: typed(shaped(labels)))
-    return Outputs(methods, classes)
+    predictions = {
+        "probabilities": Method([names[1]], booster_prediction),
+        "indicator": Method([names[1]], lambda scores: (scores > 0.5).astype(np.float64)),
+    }
+    labels = Method([names[0]], lambda labels: typed(shaped(labels)))
+    methods = {
+        "predict": predictions.get(metadata.predict_returns, labels),
+        "predict_proba": Method([names[1]], probabilities),
+        "predict_columns": Method(names[:2], _classifier_columns(classes, per_output, typed)),
+    }
+    if MARGINS in names:
+        methods["decision_function"] = Method([MARGINS], as_margins)
+    return Outputs(methods, classes, labels)
 
 
-def exported_outputs(graph: onnx.GraphProto, labels: list[Any] | None) -> Outputs:
-    """For a graph from elsewhere: a classifier gives whole numbers or text, then scores."""
-    names = [value.name for value in graph.output]
-    first_type = graph.output[0].type.tensor_type.elem_type
-    gives_labels = first_type not in (
-        onnx.TensorProto.FLOAT,
-        onnx.TensorProto.DOUBLE,
-        onnx.TensorProto.FLOAT16,
-    )
-    if not gives_labels or len(names) == 1:
-        return _regressor(names[0], _as_vector, "label" if gives_labels else "prediction")
-    if names[1] == "scores" and labels is None:  # As skl2onnx writes IsolationForest.
-        return _outlier_detector(names, _as_vector)
+def exported_outputs(roles: Roles) -> Outputs:
+    """For a graph from elsewhere."""
+    label, probabilities, scores, names = roles
+    if label is None or not (probabilities or scores):
+        return _regressor(str(label or scores), _as_vector, "label" if label else "prediction")
+    classes = [np.array(names, object if isinstance(names[0], str) else None)] if names else []
+    labels = Method([label], _as_vector)
+    if probabilities is None:
+        methods = _labelled_scores(label, str(scores), _as_vector).methods
+        return Outputs(methods, classes, labels if classes else None)
 
-    def per_output(scores: Any) -> list[Array]:
+    def per_output(given: Any) -> list[Array]:
         """Several outputs come as a list or as `[K, N, C]`, and a ZipMap that stays as dicts."""
-        if isinstance(scores, list) and scores and isinstance(scores[0], dict):
-            return [np.array([[row[key] for key in labels or row] for row in scores], np.float32)]
-        return list(scores) if isinstance(scores, list) or scores.ndim == 3 else [scores]
+        if isinstance(given, list) and given and isinstance(given[0], dict):
+            return [np.array([[row[key] for key in names or row] for row in given], np.float32)]
+        if isinstance(given, list) or given.ndim == 3:
+            return list(given)
+        is_of_truth = names == [False, True] and _as_matrix(given).shape[1] == 1
+        return [np.column_stack([1 - given, given]) if is_of_truth else given]
 
-    def probabilities(scores: Any) -> Any:
-        parts = per_output(scores)
+    def matrices(given: Any) -> Any:
+        parts = per_output(given)
         return parts[0] if len(parts) == 1 else parts
 
-    classes = [np.array(labels, object if isinstance(labels[0], str) else None)] if labels else []
-    methods = _classifier(names, classes, per_output, lambda labels: labels)
-    methods["predict"] = Method([names[0]], _as_vector)
-    methods["predict_proba"] = Method([names[1]], probabilities)
-    return Outputs(methods, classes)
+    columns = _classifier_columns(classes, per_output, lambda labels: labels)
+    methods = {
+        "predict": labels,
+        "predict_proba": Method([probabilities], matrices),
+        "predict_columns": Method([label, probabilities], columns),
+    }
+    if scores is not None:
+        methods["decision_function"] = Method([scores], _as_vector)
+    return Outputs(methods, classes, labels)
 
 
 def join(answers: Sequence[Any]) -> Any:
@@ -115,25 +140,24 @@ def _regressor(output: str, finish: Callable[[Array], Array], name: str = "predi
     return Outputs({"predict": Method([output], finish), "predict_columns": columns})
 
 
-def _outlier_detector(names: Sequence[str], finish: Callable[[Array], Array]) -> Outputs:
-    def columns(labels: Array, scores: Array) -> Columns:
-        return _numbered("label", labels) | _numbered("score", scores)
+def _labelled_scores(label: str, scores: str, finish: Callable[[Array], Array]) -> Outputs:
+    def columns(labels: Array, values: Array) -> Columns:
+        return _numbered("label", labels) | _numbered("score", values)
 
     return Outputs(
         {
-            "predict": Method([names[0]], _as_vector),
-            "decision_function": Method([names[1]], finish),
-            "predict_columns": Method(list(names[:2]), columns),
+            "predict": Method([label], _as_vector),
+            "decision_function": Method([scores], finish),
+            "predict_columns": Method([label, scores], columns),
         }
     )
 
 
-def _classifier(
-    names: Sequence[str],
+def _classifier_columns(
     classes: Sequence[Array],
     per_output: Callable[[Any], list[Array]],
     typed: Callable[[Array], Array],
-) -> dict[str, Method]:
+) -> Callable[[Array, Any], Columns]:
     def columns(labels: Array, scores: Any) -> Columns:
         named = _numbered("label", typed(labels))
         parts = per_output(scores)
@@ -147,7 +171,15 @@ def _classifier(
             named |= {f"{prefix}_{s}": v for s, v in zip(suffixes, vectors, strict=True)}
         return named
 
-    return {"predict_columns": Method(list(names[:2]), columns)}
+    return columns
+
+
+def _with_nulls(labels: Array, label_type: np.dtype | None) -> Array:
+    """None where there is no label, except among numbers, where NaN stays."""
+    objects: Any = None
+    if labels.dtype == object:
+        return np.where(labels == "", objects, labels)
+    return np.where(np.isnan(labels), objects, labels == 1) if label_type == "?" else labels
 
 
 def _label_text(label: Any) -> str:

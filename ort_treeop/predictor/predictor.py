@@ -1,27 +1,58 @@
 """Predict from any supported model, with the methods of its trainer."""
 
 import numbers
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from ort_treeop.conversion.model import Options
-from ort_treeop.conversion.sources import convert_source, open_source
-from ort_treeop.diagnostics import KernelReport
-from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor import signature
+from ort_treeop.conversion.sources import convert_source, naming, open_source
+from ort_treeop.errors import TreeOpError, require
+from ort_treeop.metadata import read_metadata
+from ort_treeop.predictor import column_types
 from ort_treeop.predictor.example import ExampleRows
-from ort_treeop.predictor.loaded import LoadedModel
+from ort_treeop.predictor.exported import assumed_in_version_1
+from ort_treeop.predictor.loaded import Absent, LoadedModel
 from ort_treeop.predictor.outputs import Columns
+from ort_treeop.predictor.selfcheck import check_conversion
+from ort_treeop.runtime.reports import KernelReport
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class NoSuchMethodError(TreeOpError, AttributeError):
+    """The model lacks what this method of Predictor gives, so `hasattr` is False."""
+
+
+class _IfOffered:
+    """A method that a Predictor has only if its model does."""
+
+    def __init__(self, function: Any) -> None:
+        self._function, self._name = function, function.__name__
+
+    def __get__(self, predictor: "Predictor | None", owner: type | None = None) -> Any:
+        if predictor is not None and self._name not in predictor._offered:
+            offered = ", ".join(sorted(predictor._offered))
+            raise NoSuchMethodError(f"this model has no {self._name}: it offers {offered}")
+        return self._function.__get__(predictor, owner)
+
+
+def _if_offered(function: _Function) -> _Function:
+    return cast(_Function, _IfOffered(function))
 
 
 class Predictor:
     """Runs a model on ONNX Runtime with our kernel. It can be pickled, and shared by threads.
 
-    source: a fitted model, the path of a trainer's file or of an ONNX file, or an ONNX model.
+    source: a fitted model, an ONNX model, or the path or bytes of any model file.
     threads: how many threads one call may use. By default, one for each core.
+    example: some real rows. They give the columns' types and say which are categories, and a
+        fitted model's answers are checked on them too.
+    absent: for a file from another exporter, what an entry that a sparse matrix leaves out means:
+        `"missing"` to XGBoost, and `"zero"` to the other trainers.
     allow_pickle: open a pickle or joblib file. That runs code from the file.
     """
 
@@ -31,36 +62,57 @@ class Predictor:
         *,
         threads: int | None = None,
         example: Any = None,
+        absent: Absent | None = None,
         allow_pickle: bool = False,
     ) -> None:
         if threads is not None and (not isinstance(threads, numbers.Integral) or threads < 1):
             raise TreeOpError(f"threads must be a whole number from 1, not {threads!r}")
         opened = open_source(source, allow_pickle)
-        is_onnx = opened.reader is None
-        options = Options(example=None if example is None else ExampleRows(example))
-        model = opened.content if is_onnx else convert_source(opened, options).proto
-        self._load(model, threads)
-        # A Pipeline's steps compute in the precision that they are given, and a graph has only one.
-        self._for_float32: Predictor | None = None
-        if not is_onnx and signature.has_pipeline_steps(model):
-            narrow = convert_source(opened, Options(np.dtype(np.float32))).proto
-            self._for_float32 = Predictor(narrow, threads=threads)
+        rows = None if example is None else ExampleRows(example)
+        if opened.reader is None:
+            with naming(opened.path):
+                self._adopt(LoadedModel(opened.content, threads, absent=absent))
+        else:
+            converted = convert_source(opened, Options(example=rows, any_types=True))
+            model, variants = column_types.split(converted.proto)
+            self._adopt(LoadedModel(model, threads, variants, absent))
+            with naming(opened.path):
+                check_conversion(model, self._loaded, converted.answers, rows)
+        if example is not None:  # A file has no answers to be held to, but must take the rows.
+            self.predict(example)
+        self._loaded.forget_calls()
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """What the trainer's `predict` gives: values, labels, or a Booster's probabilities."""
-        return self._answer("predict", X)
+    def predict(self, X: Any, *, base_margin: Any = None) -> NDArray[Any]:
+        """What the trainer's `predict` gives: values, labels, or a Booster's probabilities.
 
-    def predict_proba(self, X: Any) -> Any:
+        X: an array, a frame, a sparse matrix, one record (a dict of values) or a list of records.
+        base_margin: an offset for each row, and for each class if there are more than two. It
+            replaces XGBoost's base score, and is added to LightGBM's and CatBoost's margins.
+        """
+        return self._loaded.answer("predict", X, base_margin)
+
+    @_if_offered
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
         """A classifier's probabilities, with a column for each of `classes_`."""
-        return self._answer("predict_proba", X)
+        return self._loaded.answer("predict_proba", X, base_margin)
 
-    def decision_function(self, X: Any) -> NDArray[Any]:
-        """An IsolationForest's scores, which are negative for outliers."""
-        return self._answer("decision_function", X)
+    @_if_offered
+    def decision_function(self, X: Any, *, base_margin: Any = None) -> NDArray[Any]:
+        """A classifier's margins, or an IsolationForest's scores (negative for outliers)."""
+        return self._loaded.answer("decision_function", X, base_margin)
 
-    def predict_columns(self, X: Any) -> Columns:
+    def predict_columns(self, X: Any, *, base_margin: Any = None) -> Columns:
         """Every output from one pass, as named vectors: the columns of `ort-treeop predict`."""
-        return self._answer("predict_columns", X)
+        return self._loaded.answer("predict_columns", X, base_margin)
+
+    @_if_offered
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """A classifier's accuracy, or a regressor's R². It needs scikit-learn."""
+        metrics, labels = require("sklearn.metrics", extra="sklearn"), self._loaded.outputs.labels
+        if labels is None:
+            return float(metrics.r2_score(y, self.predict(X), sample_weight=sample_weight))
+        found = self._loaded.run(labels, X)
+        return float(metrics.accuracy_score(y, found, sample_weight=sample_weight))
 
     @property
     def classes_(self) -> Any:
@@ -72,41 +124,73 @@ class Predictor:
 
     @property
     def n_features_in_(self) -> int | None:
+        """How many columns the model takes, if it says."""
         return self.features.count
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
+        """The names of the model's columns, if it stores any."""
         if self.features.names is None:
             raise AttributeError("the model stores no feature names")
         return np.array(self.features.names, object)
 
     def to_onnx(self) -> onnx.ModelProto:
-        """The model, as it was given or converted."""
-        return onnx.ModelProto.FromString(self._loaded.serialized)
+        """The model, as it was given or converted. A file of version 1 is given as version 2."""
+        return self._loaded.to_onnx()
 
     def kernels(self) -> list[KernelReport]:
         """Report what our kernel planned and ran for each tree node."""
-        return self._loaded.traced.kernels() + (
-            self._for_float32.kernels() if self._for_float32 else []
+        return self._loaded.kernels()
+
+    def fit(self, X: Any, y: Any = None, **parameters: Any) -> NoReturn:
+        """Refuses, as a Predictor cannot learn. scikit-learn's tools look for the method."""
+        raise TreeOpError("a Predictor cannot be fitted: fit the model, and make a new Predictor")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags, kind = require("sklearn.utils", extra="sklearn"), self._estimator_type
+        return tags.Tags(
+            estimator_type=kind,
+            target_tags=tags.TargetTags(required=kind != "outlier_detector"),
+            classifier_tags=tags.ClassifierTags() if kind == "classifier" else None,
+            regressor_tags=tags.RegressorTags() if kind == "regressor" else None,
+            input_tags=tags.InputTags(allow_nan=True, sparse=True, categorical=True),
         )
 
-    # A pickle holds the standard file and plain options, so that later releases can open it.
+    # A pickle holds standard files and plain options, so that later releases can open it.
     def __getstate__(self) -> dict[str, Any]:
+        loaded = self._loaded
         return {
-            "onnx": self._loaded.serialized,
-            "threads": self._threads,
-            "float32": self._for_float32,
+            "onnx": loaded.serialized,
+            "threads": loaded.threads,
+            "variants": loaded.variants.state,
+            "absent": loaded.absent,
+            "category_values": loaded.category_values,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._load(onnx.ModelProto.FromString(state["onnx"]), state["threads"])
-        self._for_float32 = state["float32"]
+        model = onnx.ModelProto.FromString(state["onnx"])
+        if "float32" in state:
+            state = state | _from_version_1(model, state["float32"])
+        options = (state[key] for key in ("threads", "variants", "absent", "category_values"))
+        self._adopt(LoadedModel(model, *options))
 
-    def _load(self, model: onnx.ModelProto, threads: int | None) -> None:
-        self._loaded, self._threads = LoadedModel(model, threads), threads
-        self.metadata, self.features = self._loaded.metadata, self._loaded.features
+    def _adopt(self, loaded: LoadedModel) -> None:
+        self._loaded, self.metadata, self.features = loaded, loaded.metadata, loaded.features
+        self._offered = set(loaded.outputs.methods)
+        if loaded.outputs.labels is not None:
+            self._estimator_type = "classifier"
+        else:
+            has_scores = "decision_function" in self._offered
+            self._estimator_type = "outlier_detector" if has_scores else "regressor"
+        if self._estimator_type != "outlier_detector":
+            self._offered.add("score")
 
-    def _answer(self, name: str, rows: Any) -> Any:
-        if self._for_float32 is not None and self.features.are_float32(rows):
-            return self._for_float32._answer(name, rows)
-        return self._loaded.answer(name, rows)
+
+def _from_version_1(model: onnx.ModelProto, twin: Predictor | None) -> dict[str, Any]:
+    """Such a pickle holds a second Predictor if it is of a Pipeline, for rows of float32."""
+    absent, values = (None, False) if read_metadata(model) else assumed_in_version_1(model)
+    variants = {} if twin is None else {"float32": twin._loaded.serialized}
+    return {"variants": variants, "absent": absent, "category_values": values}

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ort_treeop.conversion.column_types import Holder
 from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor.inputs.columns import Column, Table, table_of
+from ort_treeop.predictor.inputs.columns import Column
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import find_columns, listed
+from ort_treeop.predictor.inputs.table import ColumnTable
 
 BATCH_ROWS = 2**16
 BATCH_CELLS = 2**21
@@ -42,12 +44,8 @@ class Batch(NamedTuple):
 
     def part(self, start: int, stop: int) -> "Batch":
         places = self.places[start:stop]
-        if isinstance(whole := self.rows, Table):
-            rows: Any = Table(
-                whole.names, len(places), lambda i, a, b: whole.read(i, start + a, start + b)
-            )
-        else:
-            rows = whole[start:stop]
+        whole = self.rows
+        rows = whole.part(start, stop) if isinstance(whole, ColumnTable) else whole[start:stop]
         kept = {name: cells[start:stop] for name, cells in self.kept.items()}
         return Batch(rows, kept, places, self.progress)
 
@@ -66,12 +64,14 @@ class Selection:
     def wanted(self) -> list[int]:
         return sorted({*self.features.values(), *self.kept})
 
-    def table(self, columns: Mapping[int, Column], features: Features) -> Table:
+    def table(
+        self, columns: Mapping[int, Column], features: Features, holder: Holder = "untyped"
+    ) -> ColumnTable:
         """The used features' columns, in a table that `Predictor` matches one to one."""
         count = features.count or len(columns)
         stand_in = next(iter(columns.values()))  # For the features that are never read.
         names = features.names or [self.names[self.features.get(i, 0)] for i in range(count)]
-        return table_of(names, [columns.get(feature, stand_in) for feature in range(count)])
+        return ColumnTable(names, [columns.get(n, stand_in) for n in range(count)], holder)
 
 
 def select_columns(

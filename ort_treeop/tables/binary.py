@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor.inputs.columns import arrow_column, pandas_index_names
 from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.frames import arrow_column, pandas_index_names
 from ort_treeop.tables.batches import (
     Batch,
     ReadOptions,
@@ -47,7 +47,7 @@ def _parquet_batches(
             column = arrow_column(batch.column(names[position]))
             is_declared = position in chosen.categories
             columns[feature] = column._replace(categorical=True) if is_declared else column
-        rows = chosen.table(columns, features)
+        rows = chosen.table(columns, features, "pandas")
         kept = {names[position]: batch.column(names[position]) for position in chosen.kept}
         first, done = done + 1, done + batch.num_rows
         yield Batch(rows, kept, range(first, done + 1), done / max(1, total))

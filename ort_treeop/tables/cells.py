@@ -2,14 +2,15 @@
 
 import contextlib
 import re
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ort_treeop.predictor.inputs.casts import map_cells
 from ort_treeop.predictor.inputs.categories import Recoder
-from ort_treeop.predictor.inputs.columns import CellError, Column, arrow_column
+from ort_treeop.predictor.inputs.columns import CellError, Column, as_objects
+from ort_treeop.predictor.inputs.frames import arrow_column
 from ort_treeop.tables.batches import ReadOptions
 from ort_treeop.tables.spellings import TRUTH, Speller
 
@@ -43,13 +44,12 @@ class CellReader:
     def exact_numbers(self, cells: pa.Array) -> Column:
         """Numbers that serve as ids: whole ones stay integers, however large."""
         column = arrow_column(self._cleaned(cells))
-        values = [int(v) if re.fullmatch(r"[+-]?\d{1,20}", v) else float(v) for v in column.values]
-        return column._replace(values=np.array(values, object))
+        return column._replace(values=as_objects(list(map(_exact_number, column.values))))
 
     def categories(self, cells: pa.Array, recoder: Recoder | None) -> Column:
         """Text as the model spells it. A category named `NA` is that category."""
 
-        def spelled(cell: str) -> str | None:
+        def spelled(cell: str) -> Any:
             text = cell.strip()
             if recoder is None:
                 return text or None
@@ -58,15 +58,18 @@ class CellReader:
             speller = self._spellers[recoder]
             known = cell if recoder.knows(cell) else speller.same(cell)
             if known is not None:
-                return known
+                return recoder.written_as(known)
             if text.lower() not in self._missing:
-                return speller.similar(cell) or text
+                return speller.unseen(cell)
             return speller.missing_mark(text)
 
-        column = arrow_column(cells)
-        values = np.empty(len(column.values), object)
-        values[column.codes] = map_cells(column, spelled, object)
-        return column._replace(values=values)
+        encoded = cells.dictionary_encode()
+        codes = encoded.indices.to_numpy()
+        try:
+            values = map_cells(Column(as_objects(encoded.dictionary.to_pylist())), spelled, object)
+        except CellError as error:
+            raise CellError(int((codes == error.row).argmax()), error.reason) from None
+        return Column(values, codes)
 
     def _cleaned(self, cells: pa.Array) -> pa.Array:
         """The cells as plain numerals, with null for the missing ones."""
@@ -98,3 +101,9 @@ class CellReader:
         if re.search(r"\d", text):
             return reason
         return f"{reason}: if it marks a missing value, pass --missing {cell.strip()!r:.80}"
+
+
+def _exact_number(text: str | None) -> float | None:
+    if text is None:
+        return None
+    return int(text) if re.fullmatch(r"[+-]?\d{1,20}", text) else float(text)

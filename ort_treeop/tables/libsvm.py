@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.nodes import tree_nodes
+from ort_treeop.metadata import Metadata
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import find_columns
@@ -41,6 +44,13 @@ def shown_first_index(path: Path, features: Features, options: ReadOptions) -> i
         if (entries.indexes >= _width(features)).any():
             return 1
     return None if has_pairs else 0
+
+
+def splits_on_first_column(model: onnx.ModelProto, metadata: Metadata) -> bool:
+    columns = metadata.tree_columns
+    first = {i for i, column in enumerate(columns) if column in (0, None)} if columns else {0}
+    attributes = (attribute for node in tree_nodes(model) for attribute in node.attribute)
+    return any(each.name == "nodes_featureids" and first & set(each.ints) for each in attributes)
 
 
 def read_libsvm(path: Path, features: Features, options: ReadOptions) -> Iterator[Batch]:

@@ -12,11 +12,10 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.files import atomic_output
 from ort_treeop.predictor import Predictor
 from ort_treeop.predictor.inputs.columns import CellError
-from ort_treeop.predictor.signature import splits_on_first_column
 from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch
 from ort_treeop.tables.binary import read_npy, read_parquet
 from ort_treeop.tables.delimited import read_delimited
-from ort_treeop.tables.libsvm import read_libsvm, shown_first_index
+from ort_treeop.tables.libsvm import read_libsvm, shown_first_index, splits_on_first_column
 from ort_treeop.tables.writers import write_csv, write_parquet
 
 _READERS = {"csv": read_delimited, "parquet": read_parquet, "npy": read_npy, "libsvm": read_libsvm}
@@ -112,9 +111,12 @@ def _first_index(predictor: Predictor, data: Path, options: ReadOptions) -> int:
     if shown is not None:
         return shown
     metadata = predictor.metadata
-    reads_libsvm = metadata is not None and metadata.libsvm_first_index == 0
     # Trained on such a file, they have an empty column 0.
-    if reads_libsvm and not splits_on_first_column(predictor.to_onnx(), metadata):
+    if (
+        metadata
+        and metadata.libsvm_first_index == 0
+        and not splits_on_first_column(predictor.to_onnx(), metadata)
+    ):
         return 0
     raise TreeOpError(
         f"no row has index 0 or {predictor.features.count}, so the model's first column could be "

@@ -30,11 +30,17 @@ class Speller:
         forms = [cell, cell.strip(), text, *stored, f" {text}", whole]
         return next(filter(self._recoder.knows, forms), None)
 
-    def similar(self, cell: str) -> str | None:
-        """The category that differs in case or a final period. The trainer would not take it."""
+    def unseen(self, cell: str) -> str:
+        """The text of a cell that is no category, unless it looks like one or like a code."""
         if self._lookalikes == "unseen":
-            return None
+            return cell.strip()
         text = _visible(cell).rstrip(".")
+        if self._recoder.could_be_code(text):
+            raise TreeOpError(
+                f"{cell!r} is a number, but the model's categories are text, such as "
+                f"{self._recoder.table.values[0]!r}: a table holds the categories, not their "
+                "codes. If it is a new category, pass --lookalikes unseen"
+            )
         forms = {text, text.lower(), text.upper(), text.title(), text.capitalize()}
         found = self._by_look.get(_look(cell)) or sorted(filter(self._recoder.knows, forms))
         if found and (self._lookalikes is None or len(found) > 1):
@@ -43,7 +49,7 @@ class Speller:
                 f"{cell!r:.80} is not one of the model's categories, but looks like "
                 f"{listed(found)}: mend it, or pass {choices}--lookalikes unseen"
             )
-        return found[0] if found else None
+        return found[0] if found else cell.strip()
 
     def missing_mark(self, text: str) -> str | None:
         """What a mark such as `NA` stands for, if the model does not list it as a category."""

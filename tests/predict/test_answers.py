@@ -9,8 +9,7 @@ import pytest
 from sklearn.ensemble import IsolationForest
 
 from ort_treeop import TreeOpError
-from ort_treeop.predictor import Predictor
-from ort_treeop.predictor.inputs import features
+from ort_treeop.predictor import Predictor, served
 from tests.predict.trainers import TRAINERS, assert_same_answer, new_model, numeric_rows
 
 X, Y = numeric_rows()
@@ -77,7 +76,7 @@ def test_a_boosters_file_predicts_probabilities_as_the_booster_does(trainer, lab
 def test_several_outputs_keep_their_layout(trainer, task, targets, settings, monkeypatch):
     model = new_model(trainer, task, **settings).fit(X, targets)
     predictor = Predictor(model)
-    monkeypatch.setattr(features, "CHUNK_CELLS", 300)
+    monkeypatch.setattr(served, "BATCH_BYTES", 2400)
     assert_same_answer(predictor.predict(FRESH), model.predict(FRESH))
     if task == "Classifier":
         assert_same_answer(predictor.predict_proba(FRESH), model.predict_proba(FRESH))

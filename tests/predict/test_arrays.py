@@ -8,8 +8,7 @@ import pytest
 import scipy.sparse
 
 from ort_treeop import TreeOpError, convert
-from ort_treeop.predictor import Predictor
-from ort_treeop.predictor.inputs import features
+from ort_treeop.predictor import Predictor, served
 from tests.predict.trainers import TRAINERS, assert_close, new_model, numeric_rows
 
 X, Y = numeric_rows()
@@ -77,8 +76,9 @@ def test_sparse_rows_in_bounded_chunks(trainer, monkeypatch):
     matrix.data[::5] = 0  # A stored zero is a zero for XGBoost too.
     model = new_model(trainer).fit(matrix, Y)
     predictor = Predictor(model)
-    monkeypatch.setattr(features, "CHUNK_CELLS", 120)
-    assert max(feed["X"].size for feed in predictor.features.feeds(matrix)) == 120
+    monkeypatch.setattr(served, "BATCH_BYTES", 960)
+    predictor.predict(matrix)
+    assert sum(kernel.calls for kernel in predictor.kernels()) == 7
     for given in (matrix, matrix.tocsc(), scipy.sparse.coo_array(matrix)):
         assert_close(predictor.predict(given), model.predict(matrix))
     if trainer == "xgboost":

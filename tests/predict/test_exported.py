@@ -1,5 +1,7 @@
 """ONNX files from the usual exporters, which carry none of our metadata."""
 
+import pickle
+
 import numpy as np
 import onnx
 import onnxmltools
@@ -82,7 +84,11 @@ def test_absent_entries_mean_what_they_meant_to_the_trainer(trainer):
     matrix = scipy.sparse.csr_matrix(np.where(np.abs(X) > 0.5, X, 0))
     model = new_model(trainer).fit(matrix, Y)
     for source in (export(trainer, model), convert(export(trainer, model))):
-        assert_close(Predictor(source).predict(matrix), model.predict(matrix))
+        if trainer == "xgboost":
+            with pytest.raises(TreeOpError, match="pass absent='missing' if XGBoost"):
+                Predictor(source).predict(matrix)
+        predictor = Predictor(source, absent="missing" if trainer == "xgboost" else None)
+        assert_close(pickle.loads(pickle.dumps(predictor)).predict(matrix), model.predict(matrix))
 
 
 def test_several_outputs_and_outliers():

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pytest
 
 from ort_treeop import TreeOpError
-from ort_treeop.predictor import Predictor
-from ort_treeop.predictor.inputs import features
+from ort_treeop.predictor import Predictor, served
 from ort_treeop.predictor.inputs.catboost_hash import catboost_hash
 from tests.predict.trainers import assert_close, assert_same_answer, new_model, numeric_rows
 
@@ -60,7 +59,7 @@ def test_columns_go_by_name_and_categories_by_value(fitted, form, monkeypatch):
     expected = model.predict(frame)
     frame["colour"] = frame["colour"].cat.reorder_categories(["red", "NA", "green", "blue"])
     frame = frame.assign(note="x")[["note", "store", "colour", "unit price"]]
-    monkeypatch.setattr(features, "CHUNK_CELLS", 400)
+    monkeypatch.setattr(served, "BATCH_BYTES", 3200)
     assert_same_answer(predictor.predict(FORMS[form](frame)), expected)
     assert predictor.predict(FORMS[form](frame[:0])).shape == (0,)
 
@@ -137,7 +136,7 @@ def test_a_category_column_without_a_table_is_not_guessed_at():
     forest = new_model("forest").fit(frame, target)
     assert_close(Predictor(forest).predict(frame), forest.predict(frame))
     booster = new_model("lightgbm").fit(frame.astype(float), target)
-    with pytest.raises(TreeOpError, match="'store' has a category type"):
+    with pytest.raises(TreeOpError, match="'store': it has a category type"):
         Predictor(booster).predict(frame)
 
 

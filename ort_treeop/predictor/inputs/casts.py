@@ -1,5 +1,6 @@
-"""Bring one column to the type of a graph's input, or refuse the first value that would change."""
+"""Bring columns to the type of a graph's input, or refuse the first value that would change."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -7,45 +8,56 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor.inputs.columns import CellError, Column, is_missing
+from ort_treeop.predictor.inputs.columns import FEW_ROWS, CellError, Column, is_missing, placing
+
+PLAIN_NUMBERS = frozenset([float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
+"""The types that need no look before they are made floats."""
+_PLAIN_CELLS = PLAIN_NUMBERS | {type(None)}
 
 
-def map_cells(column: Column, convert: Callable[[Any], Any], dtype: DTypeLike) -> NDArray[Any]:
-    """Apply `convert` once to each distinct value that a row holds. A missing one is None."""
-    values, codes = distinct_values(column)
-    converted = np.zeros(len(values), dtype)
-    refused = {}
-    for code in np.flatnonzero(np.bincount(codes, minlength=len(values))):
-        try:
-            converted[code] = convert(None if is_missing(values[code]) else values[code])
-        except TreeOpError as error:
-            refused[code] = str(error)
-    if refused:
-        row = int(np.isin(codes, list(refused)).argmax())
-        raise CellError(row, refused[codes[row]])
-    return converted[codes]
+def map_cells(
+    column: Column,
+    convert: Callable[[Any], Any],
+    dtype: DTypeLike,
+    check: Callable[[Any], Any] | None = None,
+) -> NDArray[Any]:
+    """Apply `convert` to each cell, or once to each distinct one where that is quicker.
 
-
-def distinct_values(column: Column) -> tuple[list[Any], NDArray[np.intp]]:
-    """The column's values as Python objects, and each row's position among them."""
-    values, codes = column.values, column.codes
-    if values.dtype.kind not in "biufO":
-        raise CellError(0, f"its type, {values.dtype}, is neither real numbers nor text")
-    if codes is not None:
-        return [*values.tolist(), None], np.where(codes < 0, len(values), codes.astype(np.intp))
-    if values.dtype.kind != "O":
-        values, codes = np.unique(values, return_inverse=True)
-        return values.tolist(), codes
+    check: raises the refusal for a cell, if `convert` may fail on it in another way.
+    """
+    if column.values.dtype.kind not in "biufO":
+        raise CellError(0, f"its type, {column.values.dtype}, is neither real numbers nor text")
+    column = _with_codes(column)
+    if column.codes is not None and len(column.codes) > max(FEW_ROWS, len(column.values)):
+        values = column.values.tolist()
+        # What is refused may be a category that no row has.
+        with contextlib.suppress(TreeOpError, TypeError):
+            gap = [column.gap] if column.codes.min() < 0 else []
+            return np.fromiter(map(convert, values + gap), dtype).take(column.codes)
+    cells = column.cells()
     try:
-        seen: dict[Any, int] = {}
-        codes = np.array([seen.setdefault(value, len(seen)) for value in values], np.intp)
-        return list(seen), codes
-    except TypeError:  # A cell holds a list, say, which `convert` will refuse.
-        return list(values), np.arange(len(values))
+        return np.fromiter(map(convert, cells), dtype, len(cells))
+    except (TreeOpError, TypeError):
+        for row, cell in enumerate(cells):
+            try:
+                (check or convert)(cell)
+            except TreeOpError as error:
+                raise CellError(row, str(error)) from None
+        raise
+
+
+def _with_codes(column: Column) -> Column:
+    values = column.values
+    if column.codes is not None or len(values) <= FEW_ROWS or values.dtype.kind == "O":
+        return column
+    if values.dtype.kind == "i" and values.min() >= 0 and (top := values.max()) < len(values):
+        is_present = np.bincount(values, minlength=int(top) + 1) > 0
+        return Column(np.flatnonzero(is_present), (is_present.cumsum() - 1).take(values))
+    return Column(*np.unique(values, return_inverse=True))
 
 
 def as_float(value: Any) -> float:
-    if value is None:
+    if is_missing(value):
         return np.nan
     try:
         if not isinstance(value, np.complexfloating):
@@ -59,7 +71,7 @@ def as_text(value: Any) -> str:
     """Text as it is, and a whole number as its digits."""
     if isinstance(value, str):
         return value
-    if value is None:
+    if is_missing(value):
         raise TreeOpError("the value is missing, and the model takes no missing value here")
     if isinstance(value, bytes):
         return value.decode(errors="replace")
@@ -71,12 +83,32 @@ def as_text(value: Any) -> str:
 def cast_column(column: Column, dtype: np.dtype, may_round: bool) -> NDArray[Any]:
     if dtype.kind == "O":
         return map_cells(column, as_text, object)
-    if column.values.dtype.kind not in "biuf":
+    if column.values.dtype.kind in "biuf":
+        return cast_numbers(column.numbers(), dtype, may_round)
+    numbers = _plain_floats(column.values) if column.codes is None else None
+    if numbers is None:
         numbers = map_cells(column, as_float, np.float64)
-        if dtype.kind != "f" and (np.abs(numbers) >= 2**53).any():
-            numbers = map_cells(column, lambda value: _as_integer(value, dtype), dtype)
-        return cast_numbers(numbers, dtype, may_round)
-    return cast_numbers(column.numbers(), dtype, may_round)
+    if dtype.kind != "f" and (np.abs(numbers) >= 2**53).any():
+        numbers = map_cells(column, lambda value: _as_integer(value, dtype), dtype)
+    return cast_numbers(numbers, dtype, may_round)
+
+
+def cast_block(cells: NDArray[Any], dtype: np.dtype, may_round: bool) -> NDArray[Any]:
+    """Cast a matrix of numbers or objects to a float type."""
+    numbers = _plain_floats(cells) if cells.dtype.kind == "O" else cells
+    if numbers is None:
+        numbers = np.empty(cells.shape)
+        for place, values in enumerate(cells.T):
+            with placing(place):
+                numbers[:, place] = cast_column(Column(values), numbers.dtype, may_round)
+    return cast_numbers(numbers, dtype, may_round)
+
+
+def _plain_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
+    if cells.dtype.kind == "O" and _PLAIN_CELLS.issuperset(map(type, cells.ravel("K").tolist())):
+        with contextlib.suppress(OverflowError):
+            return cells.astype(np.float64)
+    return None
 
 
 def cast_numbers(numbers: NDArray[Any], dtype: np.dtype, may_round: bool) -> NDArray[Any]:

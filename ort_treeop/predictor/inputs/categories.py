@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,52 +11,83 @@ from numpy.typing import NDArray
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import CategoryTable, xgboost_names
-from ort_treeop.predictor.inputs.casts import as_float, as_text, distinct_values, map_cells
+from ort_treeop.predictor.inputs.casts import as_float, as_text, map_cells
 from ort_treeop.predictor.inputs.catboost_hash import catboost_hash
-from ort_treeop.predictor.inputs.columns import CellError, Column
+from ort_treeop.predictor.inputs.columns import CellError, Column, is_missing
+
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 2**14, 100
+_remembered_hash = functools.lru_cache(_MOST_REMEMBERED)(catboost_hash)
+
+
+class _Codes(dict[Any, float]):
+    """What `X` holds for a value. Known values cost one look-up, and others go to `find`."""
+
+    def __init__(self, known: dict[Any, float], find: Callable[[Any], float]) -> None:
+        super().__init__(known)
+        self._find, self._room = find, len(known) + _MOST_REMEMBERED
+
+    def __missing__(self, value: Any) -> float:
+        code = self._find(value)
+        # Only text is remembered: as keys, 1, 1.0 and True are one, but their spellings differ.
+        if type(value) is str and len(value) <= _LONGEST_REMEMBERED and len(self) < self._room:
+            self[value] = code
+        return code
 
 
 class Recoder:
     """Looks up one column's values in its category table."""
 
-    def __init__(self, table: CategoryTable) -> None:
-        self.table = table
+    def __init__(self, table: CategoryTable, *, tells_gaps_apart: bool = False) -> None:
+        self.table, self._tells_gaps_apart = table, tells_gaps_apart
         self.holds_text = table.value_type in ("string", "catboost_hash", "xgboost_bytes")
+        self.takes_lone_values = table.value_type != "xgboost_bytes"
         self._hashed = table.value_type == "catboost_hash"
-        as_key = str if table.value_type == "string" else lambda value: value
-        self._positions: dict[Any, int] = {as_key(v): i for i, v in enumerate(table.values)}
+        self._positions = {value: float(position) for position, value in enumerate(table.values)}
+        self._is_mixed = table.value_type == "string" and set(map(type, table.values)) > {str}
+        self.codes = _Codes({} if self._hashed else self._positions, self._find)
+        if not self._hashed:
+            self.codes.update({gap: self._find(gap) for gap in (None, np.nan)})
 
-    def knows(self, text: str) -> bool:
-        return self._key(text) in self._positions
+    @functools.cached_property
+    def telling_gaps_apart(self) -> "Recoder":
+        """The recoder for arrays and frames, in which None and NaN may be two categories."""
+        is_same = self.table.none_code is None and self.table.nan_code is None
+        return self if is_same else Recoder(self.table, tells_gaps_apart=True)
 
     def recode(self, column: Column) -> NDArray[np.float64]:
-        if self.table.value_type == "xgboost_bytes":
+        if not self.takes_lone_values:
             return self._with_xgboost_names(column).recode(column)
-        return map_cells(column, self._position, np.float64)
+        return map_cells(column, self.codes.__getitem__, np.float64, self._find)
 
-    def _with_xgboost_names(self, column: Column) -> "Recoder":
-        """XGBoost garbles names beyond ASCII, so only the training categories can identify them."""
-        values, codes = distinct_values(column)
-        given = [value for value in values if isinstance(value, str)]
-        names = xgboost_names(self.table, given)
-        if names != tuple(given):
-            names = xgboost_names(self.table, sorted(given))
-        if len(codes) and any("\udc80" <= letter <= "\udcff" for letter in "".join(names)):
-            raise CellError(
-                0,
-                "XGBoost stored this column's category names garbled, as they are not ASCII: "
-                "give the column a category type with exactly the categories of the training data",
+    def knows(self, text: str) -> bool:
+        """Whether a category is written so."""
+        return _hash_of(text) in self._positions if self._hashed else text in self._by_text
+
+    def written_as(self, text: str) -> Any:
+        """The category that a text file means by `text`."""
+        first, *others = self._by_text.get(text, [text]) if self._is_mixed else [text]
+        if others:
+            raise TreeOpError(
+                f"{text} could be the category {first!r} or {others[0]!r}, which CSV cannot tell "
+                "apart: pass JSON Lines"
             )
-        return Recoder(dataclasses.replace(self.table, values=names, value_type="string"))
+        return first
 
-    def _position(self, value: Any) -> float:
-        if value is None and not self._hashed:
-            return np.nan
-        key = self._key(value)
+    def could_be_code(self, text: str) -> bool:
+        """Taken as unseen, a column of codes would give plausible and wrong predictions."""
+        return self._has_only_words and _is_numeral(text) and 0 <= float(text) < len(self._by_text)
+
+    def _find(self, value: Any) -> float:
+        if self._hashed:
+            key: Any = _hash_of(as_text(value))
+        elif is_missing(value):
+            code = self.table.none_code if value is None else self.table.nan_code
+            return code if self._tells_gaps_apart and code is not None else np.nan
+        else:
+            key = self._key(value)
         if key in self._positions:
             return self._positions[key]
-        if self._has_only_words and _is_numeral(key):
-            # Taken as unseen, a column of codes would give plausible and wrong predictions.
+        if not isinstance(value, str | bytes) and self.could_be_code(str(key)):
             raise TreeOpError(
                 f"{value!r} is a number, but the model's categories are text, such as "
                 f"{self.table.values[0]!r}: a table holds the categories, not their codes"
@@ -64,16 +97,43 @@ class Recoder:
         return np.nan if self.table.unseen == "missing" else -1
 
     def _key(self, value: Any) -> Any:
-        if self._hashed:
-            return catboost_hash(as_text(value))
+        """Text and numbers stand for each other, unless the table has both."""
+        if self._is_mixed:
+            return value if isinstance(value, str) else as_float(value)
         if self.holds_text:
             return str(value) if str(value) in self._positions else as_text(value)
         return value if isinstance(value, int | np.integer) else as_float(value)
 
+    def _with_xgboost_names(self, column: Column) -> "Recoder":
+        """XGBoost garbles names beyond ASCII, so only the training categories can identify them."""
+        given = list(dict.fromkeys(v for v in column.values.tolist() if isinstance(v, str)))
+        names = xgboost_names(self.table, given)
+        if names != tuple(given):
+            names = xgboost_names(self.table, sorted(given))
+        has_rows = len(column.values if column.codes is None else column.codes)
+        if has_rows and any("\udc80" <= letter <= "\udcff" for letter in "".join(names)):
+            raise CellError(
+                0,
+                "XGBoost stored this column's category names garbled, as they are not ASCII: "
+                "give the column a category type with exactly the categories of the training data",
+            )
+        return Recoder(dataclasses.replace(self.table, values=names, value_type="string"))
+
+    @functools.cached_property
+    def _by_text(self) -> dict[str, list[Any]]:
+        by_text = defaultdict(list)
+        for value in self._positions:
+            by_text[str(value)].append(value)
+        return dict(by_text)
+
     @functools.cached_property
     def _has_only_words(self) -> bool:
         is_words = self.table.value_type == "string" and self.table.arrays_hold == "codes"
-        return is_words and bool(self._positions) and not any(map(_is_numeral, self._positions))
+        return is_words and not any(map(_is_numeral, self._by_text))
+
+
+def _hash_of(text: str) -> int:
+    return (_remembered_hash if len(text) <= _LONGEST_REMEMBERED else catboost_hash)(text)
 
 
 def _is_numeral(text: str) -> bool:

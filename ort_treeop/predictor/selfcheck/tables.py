@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
-from ort_treeop.predictor.inputs.columns import Column, Table, as_array, as_table
+from ort_treeop.predictor.inputs.casts import PLAIN_NUMBERS
+from ort_treeop.predictor.inputs.columns import Column, as_array, as_objects, is_missing
 from ort_treeop.predictor.inputs.names import find_columns
+from ort_treeop.predictor.inputs.rows import as_table
+from ort_treeop.predictor.inputs.table import Table
 
 _FRAME_LIBRARIES = ("pandas", "polars")
 _MOST_SHOWN = 40
@@ -101,17 +104,12 @@ def _positions(table: Table, metadata: Metadata) -> dict[int, int]:
 
 
 def _cells(column: Column) -> NDArray[Any]:
-    is_text = column.values.dtype.kind not in "biuf"
-    return (
-        column._replace(values=column.values.astype(object)).numbers()
-        if is_text
-        else column.numbers()
-    )
+    """With NaN for a gap. Records hold numbers as objects, which not every trainer takes."""
+    if column.values.dtype.kind in "biuf":
+        return column.numbers()
+    cells = [np.nan if is_missing(cell) else cell for cell in column.cells()]
+    return np.array(cells) if PLAIN_NUMBERS.issuperset(map(type, cells)) else as_objects(cells)
 
 
 def _distinct(column: Column) -> list[Any]:
-    return [
-        value
-        for value in dict.fromkeys(column.values.tolist())
-        if value == value and value is not None
-    ]
+    return [value for value in dict.fromkeys(column.values.tolist()) if not is_missing(value)]

@@ -1,0 +1,255 @@
+"""pandas, Polars and Arrow as tables. None of those libraries is imported here."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.column_types import Holder
+from ort_treeop.predictor.inputs.columns import FEW_ROWS, Column, as_objects
+from ort_treeop.predictor.inputs.table import BlockReader, Table, as_index
+
+
+class PandasTable(Table):
+    """Reads the frame's own arrays: taking a column out costs more than scoring a row does."""
+
+    def __init__(self, frame: Any) -> None:
+        self.n_rows, self._labels = len(frame), frame.columns.tolist()
+        self._arrays, self._array_of, self._row_of = _pandas_storage(frame)
+        types = [a.dtype if type(a) is np.ndarray else a.dtype.name for a in self._arrays]
+        self.schema = self._labels, types, self._array_of.tobytes(), self._row_of.tobytes()
+
+    @functools.cached_property
+    def names(self) -> Sequence[str]:
+        return list(map(str, self._labels))
+
+    def read(self, position: int, start: int, stop: int) -> Column:
+        cells = self._arrays[self._array_of[position]]
+        if cells.ndim == 2:
+            return Column(np.asarray(cells[self._row_of[position], start:stop]))
+        if cells.dtype.name == "category":
+            return Column(cells.categories.to_numpy(), cells.codes[start:stop], True, np.nan)
+        if getattr(cells.dtype, "storage", None) == "pyarrow":
+            return arrow_column(cells.__arrow_array__()[start:stop], gap=np.nan)
+        cells = cells[start:stop]
+        if cells.dtype.kind == "f":
+            dtype = getattr(cells.dtype, "numpy_dtype", np.float64)
+            return Column(cells.to_numpy(dtype, na_value=np.nan))
+        if cells.dtype.kind in "biu" and cells.isna().any():
+            codes, values = cells.factorize()
+            return Column(values.to_numpy(), codes, gap=np.nan)
+        return Column(cells.to_numpy())
+
+    def holder(self, position: int) -> Holder:
+        return "pandas" if self._arrays[self._array_of[position]].ndim == 2 else "extension"
+
+    def block_type(self, position: int) -> np.dtype | None:
+        cells = self._arrays[self._array_of[position]]
+        return cells.dtype if type(cells) is np.ndarray and cells.dtype.kind in "biufO" else None
+
+    def block_reader(self, positions: Sequence[int]) -> BlockReader:
+        used, place = np.unique(self._array_of[positions], return_inverse=True)
+        numbers = used.tolist()
+        firsts = np.cumsum([0, *(len(self._arrays[n]) for n in numbers)])
+        index = as_index(firsts[place] + self._row_of[positions])
+        if len(numbers) == 1:
+            return lambda table, a, b: table._arrays[numbers[0]][index, a:b].T
+        if firsts[-1] > 2 * len(positions):  # Most of what the arrays hold is not wanted.
+            return super().block_reader(positions)
+
+        def read(table: PandasTable, start: int, stop: int) -> NDArray[Any]:
+            arrays = [table._arrays[n] for n in numbers]
+            if stop - start < table.n_rows:
+                arrays = [array[:, start:stop] for array in arrays]
+            return np.concatenate(arrays)[index].T
+
+        return read
+
+
+def _pandas_storage(frame: Any) -> tuple[list[Any], NDArray[np.intp], NDArray[np.intp]]:
+    """The arrays, and for each column its array and its row there. An extension array is 1-D."""
+    try:
+        manager = frame._mgr
+        return [block.values for block in manager.blocks], manager.blknos, manager.blklocs
+    except AttributeError:  # Those names are not public, so a later pandas may drop them.
+        columns = [column for _, column in frame.items()]
+        arrays = [c.to_numpy()[None] if isinstance(c.dtype, np.dtype) else c.array for c in columns]
+        return arrays, np.arange(len(arrays)), np.zeros(len(arrays), np.intp)
+
+
+class PolarsTable(Table):
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.n_rows = frame, frame.height
+        self.schema = self._names, self._types = frame.columns, frame.dtypes
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self._names
+
+    def read(self, position: int, start: int, stop: int) -> Column:
+        polars, cells = sys.modules["polars"], self._frame.to_series(position)
+        if stop - start < self.n_rows:
+            cells = cells.slice(start, stop - start)
+        dtype = self._types[position]
+        categorical = isinstance(dtype, polars.Categorical | polars.Enum)
+        if isinstance(dtype, polars.Enum):
+            return Column(dtype.categories.to_numpy(), _polars_codes(cells), True)
+        if (categorical or dtype == polars.String) and len(cells) > FEW_ROWS:
+            return _polars_text(cells, categorical)
+        # With nulls, NumPy would get integers as floats, which cannot tell large ids apart.
+        if self.block_type(position) is not None and (dtype.is_float() or not cells.has_nulls()):
+            return Column(cells.to_numpy())
+        return Column(as_objects(cells.to_list()), None, categorical)
+
+    def holder(self, position: int) -> Holder:
+        return "columnar"
+
+    def block_type(self, position: int) -> np.dtype | None:
+        return _NUMBER_TYPES.get(str(self._types[position]).lower())
+
+    def block_reader(self, positions: Sequence[int]) -> BlockReader:
+        names = [self._names[position] for position in positions]
+        is_whole = names == self._names
+
+        def read(table: PolarsTable, start: int, stop: int) -> NDArray[Any]:
+            frame = table._frame if is_whole else table._frame[names]
+            if stop - start < table.n_rows:
+                frame = frame.slice(start, stop - start)
+            return frame.to_numpy()
+
+        # Polars takes some names for patterns.
+        has_pattern = any(name == "*" or name.startswith("^") for name in names)
+        return super().block_reader(positions) if has_pattern else read
+
+
+_NUMBER_TYPES = {
+    **{np.dtype(code).name: np.dtype(code) for code in "bhiqBHIQfd"},
+    **dict.fromkeys(["boolean", "bool"], np.dtype(bool)),
+    "float": np.dtype(np.float32),
+    "double": np.dtype(np.float64),
+}
+"""By their names in Polars and in Arrow."""
+
+
+def _polars_codes(cells: Any) -> NDArray[Any]:
+    codes = cells.to_physical()
+    return (codes.cast(int).fill_null(-1) if cells.has_nulls() else codes).to_numpy()
+
+
+def _polars_text(cells: Any, categorical: bool) -> Column:
+    distinct = cells.unique().drop_nulls()
+    if not categorical:
+        listed = cells.cast(sys.modules["polars"].Enum(distinct))
+        return Column(distinct.to_numpy(), _polars_codes(listed))
+    # The codes of a Categorical count among the categories of the whole process.
+    present = _polars_codes(distinct)
+    own = np.empty(int(present.max(initial=0)) + 2, np.intp)
+    own[present], own[-1] = np.arange(len(present)), -1
+    return Column(as_objects(distinct.to_list()), own.take(_polars_codes(cells)), True)
+
+
+class ArrowTable(Table):
+    """A Table or a RecordBatch."""
+
+    def __init__(self, rows: Any) -> None:
+        self._rows, self.n_rows = rows, rows.num_rows
+        self.schema = rows.schema, rows.schema.metadata
+
+    @functools.cached_property
+    def names(self) -> Sequence[str]:
+        return self._rows.schema.names
+
+    @property
+    def index_names(self) -> Sequence[str]:
+        return pandas_index_names(self._rows.schema)
+
+    def read(self, position: int, start: int, stop: int) -> Column:
+        cells = self._rows.column(position)
+        return arrow_column(cells[start:stop] if stop - start < self.n_rows else cells)
+
+    def holder(self, position: int) -> Holder:
+        return "columnar"
+
+    def block_type(self, position: int) -> np.dtype | None:
+        return _NUMBER_TYPES.get(str(self._rows.schema.field(position).type))
+
+    def block_reader(self, positions: Sequence[int]) -> BlockReader:
+        def read(table: ArrowTable, start: int, stop: int) -> NDArray[Any]:
+            rows = table._rows.select(positions)
+            if stop - start < table.n_rows:
+                rows = rows.slice(start, stop - start)
+            batches = rows.to_batches() if hasattr(rows, "to_batches") else [rows]
+            if len(batches) > 1 and rows.num_rows < FEW_ROWS * len(batches):
+                batches = rows.combine_chunks().to_batches()
+            parts = [arrow_matrix(batch) for batch in batches]
+            if len(parts) == 1:
+                return parts[0]
+            return np.concatenate([np.empty((0, len(positions)), dtype), *parts])
+
+        dtype = self.block_type(positions[0])
+        return read
+
+
+def arrow_matrix(batch: Any) -> NDArray[Any]:
+    """A RecordBatch of numbers, with NaN for null."""
+    if not batch.num_rows or str(batch.schema.field(0).type) == "bool":
+        return np.array([cells.to_numpy(zero_copy_only=False) for cells in batch.columns]).T
+    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+def pandas_index_names(schema: Any) -> list[str]:
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in index if isinstance(name, str)]
+
+
+def arrow_column(cells: Any, gap: float | None = None) -> Column:
+    """An Array or a ChunkedArray. `gap` stands for a null."""
+    arrow = sys.modules["pyarrow"]
+    chunks = cells.chunks if isinstance(cells, arrow.ChunkedArray) else [cells]
+    if arrow.types.is_dictionary(cells.type):
+        return _arrow_categories(chunks or [arrow.array([], cells.type)], gap)
+    is_text = str(cells.type) in ("string", "large_string", "string_view")
+    if is_text and len(cells) <= FEW_ROWS:
+        return Column(as_objects([gap if text is None else text for text in cells.to_pylist()]))
+    cells = chunks[0] if len(chunks) == 1 else cells.combine_chunks()
+    # With nulls, NumPy would get integers as floats, which cannot tell large ids apart.
+    if is_text or (cells.null_count and arrow.types.is_integer(cells.type)):
+        encoded = _without_views(cells).dictionary_encode()
+        return Column(_arrow_values(encoded.dictionary), _arrow_codes(encoded), gap=gap)
+    return Column(_arrow_values(cells))
+
+
+def _arrow_categories(chunks: Sequence[Any], gap: float | None) -> Column:
+    """Each chunk has its own dictionary, and Arrow cannot unite those that hold a null."""
+    first = chunks[0].dictionary
+    if not first.null_count and all(chunk.dictionary.equals(first) for chunk in chunks[1:]):
+        codes = np.concatenate(list(map(_arrow_codes, chunks)))
+        return Column(_arrow_values(first), codes, True, gap)
+    positions: dict[Any, int] = {}
+    parts = []
+    for chunk in chunks:
+        values = chunk.dictionary.to_pylist()
+        own = [-1 if v is None else positions.setdefault(v, len(positions)) for v in values]
+        parts.append(np.array([*own, -1]).take(_arrow_codes(chunk)))
+    return Column(as_objects(list(positions)), np.concatenate(parts), True, gap)
+
+
+def _arrow_codes(encoded: Any) -> NDArray[Any]:
+    codes = encoded.indices
+    if codes.null_count or str(codes.type) == "uint64":
+        codes = codes.cast("int64").fill_null(-1)
+    return codes.to_numpy()
+
+
+def _arrow_values(cells: Any) -> NDArray[Any]:
+    try:
+        return _without_views(cells).to_numpy(zero_copy_only=False)
+    except NotImplementedError:  # NumPy has no such type. Its cells are refused later, by row.
+        return as_objects(cells.to_pylist())
+
+
+def _without_views(cells: Any) -> Any:
+    return cells.cast("large_string") if str(cells.type) == "string_view" else cells

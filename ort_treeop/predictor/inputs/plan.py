@@ -1,0 +1,166 @@
+"""How the columns of a table become a graph's inputs: worked out once for each schema."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.column_types import ColumnType
+from ort_treeop.predictor.inputs.casts import cast_block, cast_column, cast_numbers
+from ort_treeop.predictor.inputs.categories import Recoder
+from ort_treeop.predictor.inputs.columns import CellError, Column
+from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.table import BlockReader, MatrixTable, Table, as_index
+
+Feed = dict[str, NDArray[Any]]
+Prepare = Callable[[NDArray[np.float64]], NDArray[np.float64]]
+
+
+class Match(NamedTuple):
+    """A model's features in one schema."""
+
+    width: int
+    positions: Mapping[int, int]
+    """Where each feature that is read lies in the table."""
+    recoders: Mapping[int, Recoder]
+    types: list[ColumnType | None]
+    rounds: bool = False
+    """The trainer rounds such rows to float32 before anything else."""
+
+
+def match(features: Features, table: Table) -> Match:
+    if isinstance(table, MatrixTable):
+        count, dtype = table.matrix.shape[1], table.matrix.dtype
+        positions = {n: n for n in range(count) if dtype.kind in "biuf" or features.uses(n)}
+        types: list[ColumnType | None] = [ColumnType(dtype, holder=table.holder(0))] * count
+        rounds = not table.text and features.rounds_array(dtype)
+        return Match(count, positions, features.array_recoders(table.text), types, rounds)
+    positions = features.positions_in(table.names, table.index_names)
+    count = features.count or len(positions)
+    present = positions | features.unused_positions_in(table.names)
+    types = [table.column_type(present[n]) if n in present else None for n in range(count)]
+    declared = [n for n in positions if (each := types[n]) and each.categories is not None]
+    return Match(count, positions, features.recoders(declared), types)
+
+
+class _Block(NamedTuple):
+    """Columns of one type that go to one input, in one copy."""
+
+    read: BlockReader
+    places: slice | NDArray[np.intp]
+    labels: list[str | int]
+
+
+class _Single(NamedTuple):
+    position: int
+    place: int
+    recoder: Recoder | None
+
+
+class _Target(NamedTuple):
+    """One input of the graph."""
+
+    name: str
+    dtype: np.dtype
+    width: int
+    is_vector: bool
+    blocks: list[_Block]
+    singles: list[_Single]
+
+
+class Plan:
+    """Feeds any table of one schema. `prepare` is a last step on the one matrix, in float64."""
+
+    def __init__(
+        self, features: Features, table: Table, found: Match, prepare: Prepare | None = None
+    ) -> None:
+        self._features, self._found, self._prepare = features, found, prepare
+        widths = [each.width or found.width for each in features.inputs]
+        firsts = itertools.accumulate(widths, initial=0)
+        self._targets = [
+            _Target(name, dtype, width, is_vector, *self._sources(table, dtype, first, width))
+            for (name, dtype, _, is_vector), width, first in zip(
+                features.inputs, widths, firsts, strict=False
+            )
+        ]
+
+    def feed(self, table: Table, start: int, stop: int) -> Feed:
+        """A `CellError` counts its row from `start`."""
+        feed = {}
+        for target in self._targets:
+            if self._prepare is None:
+                matrix = self._fill(target, target.dtype, table, start, stop)
+            else:
+                matrix = self._prepare(self._fill(target, np.dtype(float), table, start, stop))
+                matrix = cast_numbers(matrix, target.dtype, self._features.may_round)
+            feed[target.name] = matrix[:, 0] if target.is_vector else matrix
+        return feed
+
+    def _sources(
+        self, table: Table, dtype: np.dtype, first: int, width: int
+    ) -> tuple[list[_Block], list[_Single]]:
+        groups: dict[np.dtype, dict[int, int]] = defaultdict(dict)
+        singles = []
+        for place in range(width):
+            if (position := self._found.positions.get(first + place)) is None:
+                continue
+            recoder, kind = self._found.recoders.get(first + place), table.block_type(position)
+            if recoder is None and kind is not None and dtype.kind == "f":
+                groups[kind][place] = position
+            elif recoder is not None and table.tells_gaps_apart:
+                singles.append(_Single(position, place, recoder.telling_gaps_apart))
+            else:
+                singles.append(_Single(position, place, recoder))
+        blocks = []
+        for group in groups.values():
+            positions = list(group.values())
+            labels = list(map(table.label, positions))
+            blocks.append(_Block(table.block_reader(positions), as_index(list(group)), labels))
+        return blocks, singles
+
+    def _fill(
+        self, target: _Target, dtype: np.dtype, table: Table, start: int, stop: int
+    ) -> NDArray[Any]:
+        if target.blocks and len(target.blocks[0].labels) == target.width:
+            return self._block(target.blocks[0], dtype, table, start, stop)
+        # ONNX Runtime makes the transposed view contiguous faster than we could fill it by column.
+        columns = np.full((target.width, stop - start), "" if dtype == "O" else 0, dtype)
+        for block in target.blocks:
+            columns[block.places] = self._block(block, dtype, table, start, stop).T
+        for position, place, recoder in target.singles:
+            try:
+                columns[place] = self._single(table.read(position, start, stop), recoder, dtype)
+            except CellError as error:
+                raise CellError(error.row, error.reason, table.label(position)) from None
+        return columns.T
+
+    def _block(
+        self, block: _Block, dtype: np.dtype, table: Table, start: int, stop: int
+    ) -> NDArray[Any]:
+        try:
+            cells = block.read(table, start, stop)
+            if self._found.rounds:
+                cells = cast_block(cells, np.dtype(np.float32), may_round=True)
+            return cast_block(cells, dtype, self._features.may_round)
+        except CellError as error:
+            raise CellError(error.row, error.reason, block.labels[int(error.column or 0)]) from None
+
+    def _single(self, column: Column, recoder: Recoder | None, dtype: np.dtype) -> NDArray[Any]:
+        if recoder is not None:
+            return recoder.recode(column)
+        # The boosters train on a category column's codes, and the others on its values.
+        is_unclear = column.categorical and not self._features.takes_category_values
+        if is_unclear and dtype.kind == "f" and not _codes_are_values(column):
+            raise CellError(
+                0,
+                "it has a category type, but the model stores no categories for it: pass the "
+                "numbers that the model was trained on, such as the column's codes or its values",
+            )
+        return cast_column(column, dtype, self._features.may_round)
+
+
+def _codes_are_values(column: Column) -> bool:
+    return column.values.tolist() == list(range(len(column.values)))

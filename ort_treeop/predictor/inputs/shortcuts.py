@@ -1,0 +1,72 @@
+"""The quickest way from a record or a small array to a graph's one matrix.
+
+A shortcut takes only what is plainly right. For anything else it returns None, and the `Plan` for
+the same schema then gives the answer or the refusal.
+"""
+
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.predictor.inputs.casts import PLAIN_NUMBERS
+from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.plan import Match
+from ort_treeop.predictor.inputs.table import MatrixTable, RecordTable, Table
+
+Shortcut = Callable[[Any], NDArray[Any] | None]
+
+_DOUBT = (LookupError, TypeError, ValueError, OverflowError, struct.error)
+
+
+def shortcut(features: Features, table: Table, found: Match) -> Shortcut | None:
+    """For an array of the table's type and width, or for a list of records with its keys."""
+    _, dtype, _, is_vector = features.inputs[0]
+    if len(features.inputs) > 1 or is_vector or dtype.kind != "f":
+        return None
+    if type(table) is MatrixTable and table.matrix.dtype.kind in "biuf" and not found.recoders:
+        if table.matrix.dtype == dtype:
+            return lambda rows: rows
+        if found.rounds:
+            return lambda rows: rows.astype(np.float32).astype(dtype, copy=False)
+        return (lambda rows: rows.astype(dtype)) if features.may_round else None
+    can_look_up = all(recoder.takes_lone_values for recoder in found.recoders.values())
+    if isinstance(table, RecordTable) and features.may_round and can_look_up and found.positions:
+        return _for_records(table.keys, found, dtype)
+    return None
+
+
+def _for_records(keys: Sequence[Any], found: Match, dtype: np.dtype) -> Shortcut:
+    # A column that is never read takes the place of one that is, and is then set to zero.
+    stand_in = next(iter(found.positions.values()))
+    wanted = [keys[found.positions.get(feature, stand_in)] for feature in range(found.width)]
+    take = operator.itemgetter(*wanted) if len(wanted) > 1 else lambda record: [record[wanted[0]]]
+    unread = [feature for feature in range(found.width) if feature not in found.positions]
+    recoded = [(feature, recoder.codes) for feature, recoder in found.recoders.items()]
+    pack = struct.Struct(f"{found.width}{dtype.char}").pack
+    are_plain = PLAIN_NUMBERS.issuperset
+
+    def packed(record: Any) -> bytes:
+        if type(record) is not dict:  # A defaultdict would make up what it lacks.
+            raise TypeError
+        cells = list(take(record))
+        for feature, codes in recoded:
+            cells[feature] = codes[cells[feature]]
+        for feature in unread:
+            cells[feature] = 0
+        if not are_plain(map(type, cells)):
+            cells = [np.nan if cell is None else cell for cell in cells]
+            if not are_plain(map(type, cells)):
+                raise TypeError
+        return pack(*cells)
+
+    def matrix(records: Sequence[Any]) -> NDArray[Any] | None:
+        try:
+            return np.ndarray((len(records), len(wanted)), dtype, b"".join(map(packed, records)))
+        except _DOUBT:
+            return None
+
+    return matrix

@@ -1,0 +1,57 @@
+"""One graph in a session."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ort_treeop.errors import TreeOpError
+from ort_treeop.metadata import Metadata
+from ort_treeop.predictor.inputs.columns import CellError
+from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.plan import Feed
+from ort_treeop.predictor.outputs import Method
+from ort_treeop.predictor.signature import widest_row
+from ort_treeop.runtime.session import Session, SessionError
+
+BATCH_BYTES = 2**25
+"""Rows are run in batches whose widest value takes about this much."""
+
+_REFUSAL = "refusal"
+
+
+class ServedGraph:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        features: Features,
+        metadata: Metadata | None,
+        threads: int | None,
+    ) -> None:
+        self.features = features
+        self.session = Session(model, threads=threads)
+        self._run = self.session.session.run
+        self._row_bytes = widest_row(model)
+        self._refusals = metadata.refusals if metadata else ()
+
+    def batch_rows(self, n_columns: int) -> int:
+        """`n_columns` is the rows' own width, which a graph need not declare."""
+        return max(1, BATCH_BYTES // max(self._row_bytes, 8 * n_columns))
+
+    def run(self, method: Method, feed: Feed) -> Any:
+        try:
+            if not self._refusals:
+                results = self._run(method.outputs, feed)
+            else:
+                *results, refusals = self._run([*method.outputs, _REFUSAL], feed)
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+            raise SessionError("run", str(error)) from error
+        if self._refusals and refusals.any():
+            self._refuse(int(np.flatnonzero(refusals)[0]), refusals)
+        return method.finish(*results)
+
+    def _refuse(self, row: int, refusals: Any) -> None:
+        if not 0 < refusals[row] <= len(self._refusals):
+            raise TreeOpError(f"the model is damaged: it has no refusal number {refusals[row]}")
+        column, reason = self._refusals[refusals[row] - 1]
+        raise CellError(row, reason, self.features.names[column] if self.features.names else column)
