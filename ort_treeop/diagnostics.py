@@ -5,7 +5,7 @@ from typing import NoReturn
 import onnxruntime as ort
 
 from ort_treeop.runtime.reports import KernelReport, available_isas
-from ort_treeop.runtime.session import Model, Session
+from ort_treeop.runtime.session import Loadable, Session
 
 __all__ = ["ENGINES", "KernelReport", "TracedSession", "available_isas"]
 
@@ -21,7 +21,7 @@ class TracedSession(Session):
 
     def __init__(
         self,
-        model: Model,
+        model: Loadable,
         *,
         isa: str | None = None,
         engine: str | None = None,

@@ -1,6 +1,5 @@
-"""Find the tree nodes of a model and read their attributes as arrays."""
+"""The spec's names, and the oracle's own reading of a node's attributes."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,35 +17,13 @@ TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 Attributes = dict[str, Any]
 
 
-def is_tree_node(node: onnx.NodeProto) -> bool:
-    return node.domain == DOMAIN and node.op_type in (V5, REGRESSOR, CLASSIFIER)
-
-
-def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """Yield the nodes, and those of their subgraphs."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.GRAPH:
-                yield from all_nodes(attribute.g.node)
-
-
-def tree_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    """Every tree node of the graph, its subgraphs and the model's functions."""
-    bodies = [model.graph.node, *(function.node for function in model.functions)]
-    return [node for body in bodies for node in all_nodes(body) if is_tree_node(node)]
-
-
-def read_attributes(node: onnx.NodeProto, only: Iterable[str] | None = None) -> Attributes:
+def read_attributes(node: onnx.NodeProto) -> Attributes:
     """Lists and tensors become arrays. `name_as_tensor` is stored under `name`."""
-    wanted = None if only is None else set(only)
     found: Attributes = {}
     for attribute in node.attribute:
-        name = attribute.name.removesuffix("_as_tensor")
-        if wanted is None or name in wanted:
-            value = _read(attribute)
-            if name not in found or np.size(value):
-                found[name] = value
+        name, value = attribute.name.removesuffix("_as_tensor"), _read(attribute)
+        if name not in found or np.size(value):
+            found[name] = value
     return found
 
 

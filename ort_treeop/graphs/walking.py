@@ -1,7 +1,7 @@
 """Walk a model's graphs, their subgraphs and its functions."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import onnx
 
@@ -22,18 +22,44 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     yield graph
 
 
+def with_inner(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes of these nodes' subgraphs, at any depth, and then the nodes themselves."""
+    for subgraph in subgraphs(nodes):
+        yield from with_inner(subgraph.node)
+    yield from nodes
+
+
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     """The nodes of `graphs(model.graph)`, and then those of the model's functions."""
     for body in (model.graph, *model.functions):
-        for subgraph in subgraphs(body.node):
-            yield from (node for graph in graphs(subgraph) for node in graph.node)
-        yield from body.node
+        yield from with_inner(body.node)
+
+
+def nodes_behind(graph: onnx.GraphProto, values: Iterable[str]) -> list[onnx.NodeProto]:
+    """The nodes that it takes to compute these values, in the graph's order."""
+    needed, nodes = set(values), []
+    for node in reversed(graph.node):
+        if not needed.isdisjoint(node.output):
+            nodes.append(node)
+            needed.update(name for each in with_inner([node]) for name in each.input if name)
+    return nodes[::-1]
+
+
+def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """The initializers, and the tensors of Constant nodes, by name."""
+    return {tensor.name: tensor for tensor in graph.initializer} | {
+        name: attribute.t
+        for node in graph.node
+        if node.op_type == "Constant"
+        for name, attribute in zip(node.output, node.attribute, strict=False)
+        if attribute.name == "value"
+    }
 
 
 def graph_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """The inputs that a caller must feed. Old files list their constants as inputs too."""
-    constants = {tensor.name for tensor in graph.initializer}
-    return [value for value in graph.input if value.name not in constants]
+    stored = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in stored]
 
 
 @contextlib.contextmanager

@@ -1,12 +1,12 @@
 """The part of a graph that computes some of its values, such as a Pipeline's steps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
 from numpy.typing import NDArray
 
-from ort_treeop.graphs.walking import graphs, subgraphs
+from ort_treeop.graphs.walking import nodes_behind, with_inner
 from ort_treeop.probes.cells import Feeds
 from ort_treeop.runtime.session import Session
 
@@ -46,23 +46,9 @@ class Front:
     @property
     def is_exact(self) -> bool:
         """Whether another library would compute the same values to the last digit."""
-        return _INEXACT.isdisjoint(node.op_type for node in _with_inner(self.nodes))
+        return _INEXACT.isdisjoint(node.op_type for node in with_inner(self.nodes))
 
     def run(self, feeds: Feeds) -> list[NDArray[Any]]:
         results = self._session.run(feeds, self._computed) if self._computed else []
         known = feeds | dict(zip(self._computed, results, strict=True))
         return [known[name] for name in self._values]
-
-
-def nodes_behind(graph: onnx.GraphProto, values: Iterable[str]) -> list[onnx.NodeProto]:
-    needed, nodes = set(values), []
-    for node in reversed(graph.node):
-        if not needed.isdisjoint(node.output):
-            nodes.append(node)
-            needed.update(name for each in _with_inner([node]) for name in each.input if name)
-    return nodes[::-1]
-
-
-def _with_inner(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    inner = (graph for subgraph in subgraphs(nodes) for graph in graphs(subgraph))
-    return [*nodes, *(node for graph in inner for node in graph.node)]

@@ -15,7 +15,7 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.runtime.library import register, register_extensions
 from ort_treeop.runtime.reports import KernelReport, kernel_reports
 
-Model = onnx.ModelProto | bytes | str | os.PathLike[str]
+Loadable = onnx.ModelProto | bytes | str | os.PathLike[str]
 
 _FATAL_ONLY = 4  # ONNX Runtime logs each error that it also raises.
 _EXTENSIONS_DOMAINS = ("ai.onnx.contrib", "com.microsoft.extensions")
@@ -46,17 +46,19 @@ class Session:
     plugin: run the tree nodes on our kernel, and not on the builtin.
     threads: how many one call may use. By default, one for each core.
     extensions: load onnxruntime-extensions at once, and not only if the model turns out to need it.
+    optimize: let ONNX Runtime rewrite the graph and work out its constant parts.
     options: used as they are. Without them, nothing is logged.
     settings: the kernel's `ort_treeop.*` entries, such as `isa` and `engine`.
     """
 
     def __init__(
         self,
-        model: Model,
+        model: Loadable,
         *,
         plugin: bool = True,
         threads: int | None = None,
         extensions: bool = False,
+        optimize: bool = True,
         options: ort.SessionOptions | None = None,
         **settings: str | None,
     ) -> None:
@@ -66,6 +68,8 @@ class Session:
             options.log_severity_level = _FATAL_ONLY
         if threads is not None:
             options.intra_op_num_threads = threads
+        if not optimize:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         if extensions:
             register_extensions(options)
         if plugin:

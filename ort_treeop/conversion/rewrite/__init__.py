@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterator
 
 import onnx
-import onnxruntime as ort
 
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.rewrite.replacement import correct_declarations, replacement
-from ort_treeop.errors import TreeOpError
+from ort_treeop.errors import MissingExtraError, TreeOpError
 from ort_treeop.forest.limits import check_bytes
 from ort_treeop.forest.nodes import is_legacy_node, refuse_unknown_attributes, tree_nodes
 from ort_treeop.graphs.builder import ML_DOMAIN, ML_OPSET, element_type
@@ -56,11 +55,10 @@ def read(model: onnx.ModelProto, options: Options) -> onnx.ModelProto:
 
 
 def _load_error(model: onnx.ModelProto) -> str | None:
-    options = ort.SessionOptions()
-    options.log_severity_level = 4
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        Session(model, threads=1, options=options, engine="walker")
+        Session(model, threads=1, optimize=False, engine="walker")
+    except MissingExtraError:
+        pass
     except SessionError as error:
         return None if _RUNTIME_LACKS.search(error.reason) else error.reason
     return None

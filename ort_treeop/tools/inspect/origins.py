@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 
 from ort_treeop.graphs.column_names import stored_names
-from ort_treeop.graphs.walking import graph_inputs
+from ort_treeop.graphs.walking import constants, graph_inputs
 
 Origin = int | tuple[int | str, ...] | None
 """A feature's number; a name, in which numbers stand for features; or None if nothing is known."""
@@ -17,14 +17,9 @@ def trace_origins(graph: onnx.GraphProto, n_features: int) -> dict[str, Sequence
     known: dict[str, Sequence[Origin]] = {
         v.name: range(n_features) for v in graph_inputs(graph)[:1]
     }
-    constants = {
-        node.output[0]: attribute.t
-        for node in graph.node
-        for attribute in node.attribute
-        if node.op_type == "Constant" and node.output
-    }
+    tensors = constants(graph)
     for node in graph.node:
-        if node.output and (columns := _columns_of(node, known, constants)) is not None:
+        if node.output and (columns := _columns_of(node, known, tensors)) is not None:
             known[node.output[0]] = columns
     return known
 
@@ -34,7 +29,7 @@ def origin_at(columns: Sequence[Origin], column: int) -> Origin:
 
 
 def _columns_of(
-    node: onnx.NodeProto, known: dict[str, Sequence[Origin]], constants: dict[str, onnx.TensorProto]
+    node: onnx.NodeProto, known: dict[str, Sequence[Origin]], tensors: dict[str, onnx.TensorProto]
 ) -> Sequence[Origin] | None:
     if stored := stored_names(node):
         source, names = stored
@@ -43,8 +38,8 @@ def _columns_of(
     match node.op_type, list(node.input):
         case "Cast" | "Identity", [value]:
             return known.get(value)
-        case "Gather", [value, indices] if is_by_column and value in known and indices in constants:
-            columns = onnx.numpy_helper.to_array(constants[indices]).ravel().tolist()
+        case "Gather", [value, indices] if is_by_column and value in known and indices in tensors:
+            columns = onnx.numpy_helper.to_array(tensors[indices]).ravel().tolist()
             return [origin_at(known[value], column) for column in columns]
         case "Concat", values if is_by_column and all(value in known for value in values):
             return [origin for value in values for origin in known[value]]
