@@ -42,7 +42,9 @@ def test_a_cut_off_file_is_refused_as_such(tmp_path, name):
     # What follows the trees and attributes in the old binary format is never read.
     end = whole.index(b"objective") if name == "xgboost.bin" else len(whole)
     for length in [*range(9, end, end // 150), end - 1]:
-        if not whole[:length].rstrip().endswith(b"end of parameters"):
+        # A LightGBM model is whole without its footer, and without the last line of that.
+        lacks_footer = 0 < whole.rfind(b"shrinkage=") < length <= whole.find(b"parameters:")
+        if not lacks_footer and not whole[:length].rstrip().endswith(b"end of parameters"):
             with pytest.raises(TreeOpError, match="cut off"):
                 convert(write(tmp_path, whole[:length]))
 
