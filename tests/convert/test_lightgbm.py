@@ -2,9 +2,10 @@ import json
 
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 
-from ort_treeop import TreeOpError, convert
+from ort_treeop import Predictor, TreeOpError, convert
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN
@@ -162,12 +163,77 @@ def test_made_up_names_are_not_kept():
     assert read_metadata(convert(train(data.REAL))).feature_names is None
 
 
-def test_category_lists_whose_columns_cannot_be_told_name_no_column():
+def list_columns(booster, **options):
+    return [table.column for table in read_metadata(convert(booster, **options)).categories]
+
+
+def test_the_range_of_an_ordered_category_shows_its_column():
     ordered = data.frame(TRAIN)
     ordered["city"] = ordered["city"].cat.as_ordered()
-    plain = data.frame(TRAIN).drop(columns="plan").assign(shop=data.BINARY)
-    for booster in (train(data.REAL, ordered), train(data.REAL, plain, ["shop"])):
-        assert {table.column for table in read_metadata(convert(booster)).categories} == {None}
+    booster = train(data.REAL, ordered)
+    assert list_columns(booster) == list_columns(booster.dump_model()) == [1, 5]
+
+
+@pytest.mark.parametrize("grades", [[5, 6, 7], ["a", "b", "c"]])
+def test_a_list_that_fits_two_columns_is_left_to_the_rows(grades):
+    table = pd.DataFrame({"shop": np.arange(len(TRAIN)) % 3, "age": TRAIN[:, 0]})
+    table["grade"] = pd.Categorical.from_codes(data.THREE, grades)
+    booster = train(data.REAL + table.shop, table, ["shop"])
+    assert list_columns(booster) == [None]
+    assert list_columns(booster, example=table[:1]) == [2]
+    np.testing.assert_allclose(Predictor(booster).predict(table), booster.predict(table))
+
+
+def test_a_count_beside_a_category_of_words_leaves_no_doubt_but_beside_one_of_numbers_it_does():
+    for categories, column in [(list("abcde"), 1), ([10, 20, 30, 40, 50], None)]:
+        job = pd.Categorical.from_codes(np.arange(len(TRAIN)) % 5, categories)
+        table = pd.DataFrame({"children": data.THREE, "job": job})
+        assert list_columns(train(data.REAL, table)) == [column]
+
+
+@pytest.mark.parametrize("keep", ["end of trees\n", "shrinkage=0.1\n"])
+@pytest.mark.parametrize("objective", ["poisson", lambda z, d: (z - d.get_label(), z * 0 + 1)])
+def test_a_file_needs_no_footer(tmp_path, keep, objective):
+    booster = train(data.POSITIVE, objective=objective)
+    text = booster.model_to_string()
+    (tmp_path / "model").write_text(text[: text.rindex(keep) + len(keep)])
+    assert_matches_trainer(tmp_path / "model", regressor(booster), HELD_OUT)
+    (tmp_path / "model").write_text(text[: text.rindex("Tree=")])
+    with pytest.raises(TreeOpError, match="cut off"):
+        convert(tmp_path / "model")
+
+
+def test_a_classifier_that_saw_one_class():
+    model = lgb.LGBMClassifier(**SMALL).fit(TRAIN, ["only"] * len(TRAIN))
+    assert_matches_trainer(model, classifier(model), HELD_OUT)
+    assert Predictor(model).classes_.tolist() == ["only"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "params"),
+    [
+        (data.REAL, {}),
+        (data.POSITIVE, {"objective": "poisson"}),
+        (data.BINARY, {"objective": "binary", "learning_rate": 0.9, "early_stopping_round": 1}),
+        (data.THREE, {"objective": "multiclass", "num_class": 3}),
+    ],
+)
+def test_a_cv_booster_gives_the_mean_of_its_folds(tmp_path, labels, params):
+    dataset, held_out = lgb.Dataset(data.frame(TRAIN), labels), data.frame(HELD_OUT)
+    result = lgb.cv(
+        {**QUIET, **params}, dataset, 9, nfold=3, stratified=False, return_cvbooster=True
+    )
+    folds = result["cvbooster"]
+    folds.save_model(tmp_path / "folds.json")
+    for source in (folds, tmp_path / "folds.json"):
+        for raw in (False, True):
+            expected = np.mean(folds.predict(held_out, raw_score=raw), axis=0)
+            converted = convert(source, raw_scores=raw)
+            np.testing.assert_allclose(Predictor(converted).predict(held_out), expected)
+    if params.get("num_class"):
+        converted, mean = convert(folds), np.mean(folds.predict(held_out), axis=0)
+        rows = data.coded(held_out, read_metadata(converted))
+        assert_model_gives(converted, rows, {"label": mean.argmax(axis=1), "probabilities": mean})
 
 
 def test_what_cannot_be_converted_is_refused_by_name():
@@ -178,7 +244,7 @@ def test_what_cannot_be_converted_is_refused_by_name():
         ({**dump, "objective": "regression cube"}, "unknown objective 'regression cube'"),
         (skipping, "pred_early_stop"),
         (lgb.LGBMRegressor(), "LGBMRegressor is not fitted"),
-        (lgb.CVBooster(), "pass one Booster"),
+        (lgb.CVBooster(), "CVBooster is empty"),
     ]:
         with pytest.raises(TreeOpError, match=cause):
             convert(source)

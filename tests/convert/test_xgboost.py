@@ -230,8 +230,8 @@ def test_files_of_older_releases(name):
 def test_an_old_wrappers_file_keeps_its_labels_missing_value_and_best_round():
     path = OLD_FILES / "1.2.1-multiclass.json"
     document = json.loads(path.read_text())
-    state = json.dumps({"classes_": ["a", "b", "c"], "missing": -9})
-    document["learner"]["attributes"] = {"scikit_learn": state, "best_ntree_limit": "1"}
+    state = json.dumps({"classes_": ["a", "b", "c"], "missing": -9, "best_ntree_limit": 1})
+    document["learner"]["attributes"] = {"scikit_learn": state, "best_iteration": "1"}
     model = convert(document)
     rows = np.loadtxt(OLD_FILES / "rows.txt", np.float32)
     expected = run_stock(convert(path, rounds=1), rows)

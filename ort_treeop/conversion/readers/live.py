@@ -16,8 +16,11 @@ Ask = Callable[[str, Any], Any]
 
 def live_answers(ask: Ask, metadata: Metadata, options: Options, *, has_proba: bool) -> Answers:
     questions = {"predict": "margins" if options.raw_scores else "predict"}
-    if has_proba and metadata.task == "classification" and not options.raw_scores:
-        questions["predict_proba"] = "predict_proba"
+    if metadata.task == "classification" and not options.raw_scores:
+        if has_proba:
+            questions["predict_proba"] = "predict_proba"
+        if options.margins:
+            questions["decision_function"] = "margins"
     return {name: functools.partial(_quietly, ask, each) for name, each in questions.items()}
 
 

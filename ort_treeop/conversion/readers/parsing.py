@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.readers.known import RAW_SCORES, unknown
 from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.limits import MAX_TARGETS, check_count
+
+# Each costs time and memory for every row, though the file spends no bytes on it.
+_MAX_IDLE_OUTPUTS = 4096
 
 
 @contextlib.contextmanager
@@ -66,11 +71,18 @@ def given_names(names: Any, made_up: str) -> tuple[str, ...] | None:
 
 
 def unknown_objective(trainer: str, name: object) -> TreeOpError:
-    found = f"has the unknown objective {name!r}" if name else "names no objective"
+    if name:
+        return unknown("objective", name, RAW_SCORES)
     return TreeOpError(
-        f"the {trainer} model {found}, so its link function is not known: ask for raw scores "
-        "(--raw-scores, or raw_scores=True) and apply the link yourself"
+        f"the {trainer} model names no objective, so its link function is not known: {RAW_SCORES}"
     )
+
+
+def check_outputs(count: int, served: int) -> int:
+    """Refuse a count of outputs that is too large, or far above those that the trees serve."""
+    check_count("outputs", count, MAX_TARGETS)
+    check_count("outputs that no tree serves", max(0, count - served), _MAX_IDLE_OUTPUTS, least=0)
+    return count
 
 
 def unfitted(model: object) -> TreeOpError:

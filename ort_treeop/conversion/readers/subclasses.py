@@ -7,7 +7,7 @@ from ort_treeop.errors import TreeOpError
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
 _PUBLIC = ("predict", "predict_proba", "decision_function", "score_samples", "transform")
 # How the names start of the methods through which the public ones work.
-_INNER = ("_predict", "_raw_predict", "_base_predict", "inplace_predict", "_transform")
+_INNER = ("_predict", "_raw_predict", "_base_predict", "inplace_predict", "_transform", "_get_iter")
 
 
 def overridden_method(model: Any, base: type) -> str | None:

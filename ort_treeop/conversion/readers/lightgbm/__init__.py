@@ -1,30 +1,42 @@
-"""Read LightGBM models: wrappers, Boosters, text files and JSON dumps.
+"""Read LightGBM models: wrappers, Boosters, CVBoosters, text files and JSON dumps.
 
 Files need no lightgbm package.
 """
 
 import dataclasses
+import functools
+import sys
 from typing import Any
 
 import numpy as np
 
-from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.model import Options, Output
+from ort_treeop.conversion.readers.known import check_fields, written_by
+from ort_treeop.conversion.readers.lightgbm import schema
 from ort_treeop.conversion.readers.lightgbm.booster import BoostedTree, Booster
 from ort_treeop.conversion.readers.lightgbm.categories import read_categories
 from ort_treeop.conversion.readers.lightgbm.dump import parse_dump
+from ort_treeop.conversion.readers.lightgbm.folds import MeanOfFolds
 from ort_treeop.conversion.readers.lightgbm.linear import LinearModel
-from ort_treeop.conversion.readers.lightgbm.live import asker
+from ort_treeop.conversion.readers.lightgbm.live import asker, is_cv_booster, take_apart
 from ort_treeop.conversion.readers.lightgbm.splits import Splits
-from ort_treeop.conversion.readers.lightgbm.text import parse_text
+from ort_treeop.conversion.readers.lightgbm.text import format_version, parse_text
 from ort_treeop.conversion.readers.live import live_answers
-from ort_treeop.conversion.readers.parsing import given_names, reading, unfitted, unknown_objective
+from ort_treeop.conversion.readers.parsing import (
+    check_outputs,
+    given_names,
+    reading,
+    unknown_objective,
+)
+from ort_treeop.conversion.readers.subclasses import refuse_overrides
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
+from ort_treeop.conversion.writer.labels import classifier_outputs
 from ort_treeop.conversion.writer.links import Step
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Rounding
-from ort_treeop.forest.limits import MAX_TARGETS, check_count
-from ort_treeop.metadata import Metadata
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.metadata import Metadata, Scalar
 
 _LINKS: dict[str, Step] = {
     **dict.fromkeys(["regression", "regression_l1", "huber", "fair"], links.identity),
@@ -37,44 +49,63 @@ _LINKS: dict[str, Step] = {
 _CLASSIFIERS = ("binary", "multiclass", "multiclassova")
 
 
-def read(content: Any, options: Options) -> TreeModel:
+def read(content: Any, options: Options) -> TreeModel | MeanOfFolds:
+    if isinstance(content, dict) and "boosters" in content:
+        with reading("LightGBM"), written_by("LightGBM"):
+            check_fields(content, schema.FOLDS)
+            return _mean([_read_saved(text, options) for text in content["boosters"]], options)
     if isinstance(content, str | dict):
-        with reading("LightGBM"):
-            booster = parse_text(content) if isinstance(content, str) else parse_dump(content)
-            return _read_booster(booster, None, None, options)
-    native, wrapper = content, None
-    if hasattr(type(content), "fit"):
-        if not content.__sklearn_is_fitted__():
-            raise unfitted(content)
-        if content.get_params().get("pred_early_stop"):
-            raise TreeOpError("pred_early_stop skips trees row by row, which ONNX cannot: unset it")
-        native, wrapper = content.booster_, content
-    if not hasattr(type(native), "num_trees"):
-        raise TreeOpError(f"cannot convert LightGBM's {type(content).__name__}: pass one Booster")
-    text = native.model_to_string(num_iteration=-1)
-    with reading("LightGBM"):
-        booster = parse_text(text)
-        best = native.best_iteration if native.best_iteration > 0 else None
-        model = _read_booster(booster, wrapper, best, options)
-    ask = asker(content, options)
-    model.answers = live_answers(ask, model.metadata, options, has_proba=wrapper is not None)
+        return _read_saved(content, options)
+    model: TreeModel | MeanOfFolds
+    if is_cv_booster(content):
+        refuse_overrides(content)
+        model = _mean([_read_live(fold, options) for fold in content.boosters], options)
+    else:
+        model = _read_live(content, options)
+    ask, has_proba = asker(content, options), hasattr(type(content), "predict_proba")
+    model.answers = live_answers(ask, model.metadata, options, has_proba=has_proba)
     return model
 
 
+def _mean(folds: list[TreeModel], options: Options) -> MeanOfFolds:
+    return MeanOfFolds([fold.as_raw_scores() if options.raw_scores else fold for fold in folds])
+
+
+def _read_saved(content: str | dict[str, Any], options: Options) -> TreeModel:
+    with reading("LightGBM"):
+        # A file names its format, and not the release.
+        version = format_version(content) if isinstance(content, str) else content.get("version")
+        with written_by(f"LightGBM in format {version}" if version else "LightGBM"):
+            booster = parse_text(content) if isinstance(content, str) else parse_dump(content)
+            return _read_booster(booster, None, None, options)
+
+
+def _read_live(model: Any, options: Options) -> TreeModel:
+    native, wrapper = take_apart(model)
+    text = native.model_to_string(num_iteration=-1)
+    best = native.best_iteration if native.best_iteration > 0 else None
+    with reading("LightGBM"), written_by(f"LightGBM {sys.modules['lightgbm'].__version__}"):
+        return _read_booster(parse_text(text), wrapper, best, options)
+
+
 def _read_booster(booster: Booster, wrapper: Any, best: int | None, options: Options) -> TreeModel:
-    n_scores = check_count("outputs", booster.trees_per_round, MAX_TARGETS)
+    n_scores = check_outputs(booster.trees_per_round, served=len(booster.trees))
     available, spare = divmod(len(booster.trees), n_scores)
     if spare:
         raise ValueError(f"its {len(booster.trees)} trees are not rounds of {n_scores}")
     rounds = options.kept_rounds(available, best)
+    names = given_names(booster.feature_names, "Column_{}")
     metadata = Metadata(
         trainer="lightgbm",
         task="regression",
         n_features=len(booster.feature_names),
         precision="float64",
-        feature_names=given_names(booster.feature_names, "Column_{}"),
-        categories=read_categories(booster),
+        feature_names=names,
+        categories=read_categories(booster, names, options.example),
         other_arrays="float32",
+        object_arrays="float32" if wrapper is None else "float64",
+        # LightGBM trains no random forest on offsets.
+        base_margin="adds" if options.base_margin and not booster.averages else "none",
         category_types_give="codes",
         libsvm_first_index=0,
         predict_ndim=1 if n_scores == 1 else 2,
@@ -98,7 +129,7 @@ def _read_booster(booster: Booster, wrapper: Any, best: int | None, options: Opt
     if booster.averages and rounds:
         model.slope /= rounds  # Not in `scale`: LightGBM's raw scores are the plain sum.
     if name != "custom" and (hasattr(wrapper, "classes_") if wrapper else name in _CLASSIFIERS):
-        model.metadata = _as_classifier(model.metadata, n_scores, wrapper)
+        _make_classifier(model, wrapper)
     return model
 
 
@@ -117,26 +148,38 @@ def _sum_of_trees(trees: list[BoostedTree], n_scores: int, metadata: Metadata) -
         n_features=n_features + len(splits.copied_columns),
         rounding=Rounding.TRUNCATE,
     )
-    model = TreeModel(forest, metadata, before=splits.append_copies, n_scores=n_scores)
+    model = TreeModel(forest, metadata, n_scores=n_scores)
     if len(splits.copied_columns):
+        model.before = splits.append_copies
         model.tree_columns = (*range(n_features), *splits.copied_columns.tolist())
     if linear:
-        model.before = lambda graph, rows: splits.append_copies(graph, linear.note_input(rows))
+        add_copies = model.before
+        model.before = lambda graph, rows: add_copies(graph, linear.note_input(rows))
         model.after = linear.evaluate
         model.after_obstacle = "its leaves are linear models. Train it with linear_tree=False"
     return model
 
 
-def _as_classifier(metadata: Metadata, n_scores: int, wrapper: Any) -> Metadata:
-    n_classes = max(2, n_scores)
+def _make_classifier(model: TreeModel, wrapper: Any) -> None:
+    n_classes = max(2, model.width)
     classes = np.arange(n_classes) if wrapper is None else np.asarray(wrapper.classes_)
-    if len(classes) != n_classes:
+    if len(classes) == model.width == 1:
+        model.outputs = functools.partial(_only_class, classes.tolist()[0])
+    elif len(classes) != n_classes:
         raise TreeOpError(f"the classifier saw {len(classes)} classes but scores {n_classes}")
-    return dataclasses.replace(
-        metadata,
+    model.has_margins = True
+    model.metadata = dataclasses.replace(
+        model.metadata,
         task="classification",
         classes=(tuple(classes.tolist()),),
         class_dtype=str(classes.dtype),
         predict_returns="probabilities" if wrapper is None else "label",
-        predict_ndim=metadata.predict_ndim if wrapper is None else 1,
+        predict_ndim=model.metadata.predict_ndim if wrapper is None else 1,
     )
+
+
+def _only_class(label: Scalar, graph: Graph, second: str) -> dict[str, Output]:
+    """Fitted on one class, the wrapper still gives two probabilities."""
+    both = graph.add("Gemm", second, [[-1, 1]], [1, 0])
+    winner = graph.add("ArgMax", both, axis=1, keepdims=0)
+    return classifier_outputs(graph, [(label, label)], winner, both)

@@ -43,6 +43,7 @@ class ColumnRange(NamedTuple):
     """What training saw in a column."""
 
     is_categorical: bool
+    least: float
     largest: float
 
 

@@ -1,30 +1,104 @@
-"""Match LightGBM's pandas category lists to their columns, which its files do not record."""
+"""Match LightGBM's pandas category lists to their columns, which its files do not record.
 
-import itertools
+The lists are in the order of their columns. Those need not be the categorical ones: an ordered
+category is a numeric column, and a column of plain integers may be named as categorical.
+"""
 
-from ort_treeop.conversion.readers.lightgbm.booster import Booster
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.model import Example
+from ort_treeop.conversion.readers.lightgbm.booster import CATEGORICAL, Booster
 from ort_treeop.metadata import CategoryTable, category_table
 
 
-def read_categories(booster: Booster) -> tuple[CategoryTable, ...]:
+def read_categories(
+    booster: Booster, names: Sequence[str] | None, example: Example | None
+) -> tuple[CategoryTable, ...]:
+    """A table names its column only if that is known. The rows to predict decide the others."""
     lists = booster.pandas_categories
     if not all(isinstance(values, list) for values in lists):
         raise ValueError("pandas_categorical is not a list of lists")
-    return tuple(map(category_table, _columns(booster) or itertools.repeat(None), lists))
+    if not lists:
+        return ()
+    ranges = _Ranges(booster)
+    columns = _from_example(example, len(booster.feature_names), names)
+    if len(columns) != len(lists) or not all(map(ranges.fits, lists, columns)):
+        columns = ranges.place(lists)
+    return tuple(map(category_table, columns, lists))
 
 
-def _columns(booster: Booster) -> list[int] | None:
-    """The categorical columns, unless there are signs that the lists belong to others.
+def _from_example(example: Example | None, count: int, names: Sequence[str] | None) -> list[Any]:
+    types = [] if example is None else example.column_types(count, names)
+    return [
+        column
+        for column, found in enumerate(types)
+        if found is not None and (found.categories is not None or found.dtype == object)
+    ]
 
-    An ordered pandas category is a numeric column, and a plain integer column may be categorical.
-    """
-    seen = booster.columns
-    columns = sorted(column for column, found in seen.items() if found.is_categorical)
-    if len(columns) != len(booster.pandas_categories):
-        return None
-    numeric_ends = {found.largest for found in seen.values() if not found.is_categorical}
-    for column, values in zip(columns, booster.pandas_categories, strict=True):
-        largest, last_code = seen[column].largest, len(values) - 1
-        if largest > max(last_code, 0) or (0 < largest < last_code and last_code in numeric_ends):
+
+class _Ranges:
+    """Which columns could hold a list's codes, by what training saw in them."""
+
+    def __init__(self, booster: Booster) -> None:
+        count = len(booster.feature_names)
+        self._is_categorical, self._largest = np.zeros(count, bool), np.zeros(count)
+        for column, seen in booster.columns.items():
+            self._is_categorical[column] = seen.is_categorical
+            is_whole = seen.least.is_integer() and seen.largest.is_integer() and seen.least >= 0
+            self._largest[column] = seen.largest if seen.is_categorical or is_whole else np.inf
+        for tree in booster.trees:  # A split on codes lies midway between two of them.
+            twice = 2 * tree.threshold
+            is_off = (np.abs(twice - twice.round()) > 1e-6) & (tree.decision & CATEGORICAL == 0)
+            self._largest[tree.feature[is_off]] = np.inf
+
+    def fits(self, values: list[Any], column: Any = slice(None)) -> Any:
+        return self._largest[column] < max(len(values), 1)
+
+    def place(self, lists: list[list[Any]]) -> list[int | None]:
+        columns = _forced([self.fits(values) for values in lists])
+        if None in columns and all(map(_is_words, lists)):
+            # Words cannot pass for numbers, so a list in the wrong place could only cause a
+            # refusal. That lets us rule out a numeric column that ends short of the last code.
+            columns = _forced([self._is_likely(values) for values in lists])
+        return columns
+
+    def _is_likely(self, values: list[Any]) -> Any:
+        return self.fits(values) & (self._is_categorical | (self._largest == len(values) - 1))
+
+
+def _forced(allowed: list[NDArray[np.bool_]]) -> list[int | None]:
+    """Each list's column, where its earliest and its latest possible one are the same."""
+    count = len(allowed[0])
+    earliest = _earliest(allowed)
+    if earliest is None:
+        return [None] * len(allowed)
+    from_the_end = _earliest([mask[::-1] for mask in reversed(allowed)]) or []
+    pairs = zip(earliest, reversed(from_the_end), strict=True)
+    return [first if first == count - 1 - last else None for first, last in pairs]
+
+
+def _earliest(allowed: list[NDArray[np.bool_]]) -> list[int] | None:
+    columns, start = [], 0
+    for mask in allowed:
+        if not mask[start:].any():
             return None
+        columns.append(start + int(mask[start:].argmax()))
+        start = columns[-1] + 1
     return columns
+
+
+def _is_words(values: list[Any]) -> bool:
+    """Whether some category is not a number, even in a CSV file."""
+    return any(isinstance(value, str) and not _is_number(value) for value in values)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ort_treeop.conversion.readers.known import check_fields, unknown
+from ort_treeop.conversion.readers.lightgbm import schema
 from ort_treeop.conversion.readers.lightgbm.booster import (
     CATEGORICAL,
     DEFAULT_LEFT,
@@ -20,6 +22,7 @@ _TESTS = {"<=": 0, "==": CATEGORICAL}
 
 
 def parse_dump(document: dict[str, Any]) -> Booster:
+    check_fields(document, schema.DUMP)
     names = document["feature_names"]
     if len(names) != document["max_feature_idx"] + 1:
         raise ValueError("feature_names and max_feature_idx disagree")
@@ -32,11 +35,13 @@ def parse_dump(document: dict[str, Any]) -> Booster:
         trees=[_tree(tree["tree_structure"]) for tree in document["tree_info"]],
         pandas_categories=document.get("pandas_categorical") or [],
         columns={
-            column: ColumnRange(bool(infos[name]["values"]), float(infos[name]["max_value"]))
-            for column, name in enumerate(names)
-            if name in infos
+            column: _column_range(infos[name]) for column, name in enumerate(names) if name in infos
         },
     )
+
+
+def _column_range(info: dict[str, Any]) -> ColumnRange:
+    return ColumnRange(bool(info["values"]), float(info["min_value"]), float(info["max_value"]))
 
 
 def _tree(root: dict[str, Any]) -> BoostedTree:
@@ -47,6 +52,9 @@ def _tree(root: dict[str, Any]) -> BoostedTree:
             leaves.append(node)
             rows.append((0, 0, 0, node["leaf_value"]))
             continue
+        for key, known in (("decision_type", _TESTS), ("missing_type", MISSING_TYPES)):
+            if node[key] not in known:
+                raise unknown(key, node[key])
         decision = _TESTS[node["decision_type"]] | MISSING_TYPES[node["missing_type"]]
         threshold = node["threshold"]
         if decision & CATEGORICAL:

@@ -12,6 +12,7 @@ from ort_treeop.conversion.readers.lightgbm.booster import (
 )
 from ort_treeop.forest.forest import Mode, Tree, check_range
 from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.column_names import name_columns
 
 ZERO = float(np.float32(1e-35))
 """LightGBM takes any value this close to 0 as 0."""
@@ -53,11 +54,11 @@ class Splits:
         )
 
     def append_copies(self, graph: Graph, rows: str) -> str:
-        if len(self.copied_columns) == 0:
-            return rows
         values = graph.columns(rows, self.copied_columns)
         is_zero = graph.add("LessOrEqual", graph.add("Abs", values), ZERO)
-        return graph.add("Concat", rows, graph.add("Where", is_zero, np.nan, values), axis=1)
+        copies = graph.add("Where", is_zero, np.nan, values)
+        name_columns(graph, copies, rows, self.copied_columns)
+        return graph.add("Concat", rows, copies, axis=1)
 
 
 def _diverts_zero(tree: BoostedTree) -> NDArray[np.bool_]:

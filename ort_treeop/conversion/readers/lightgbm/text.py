@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.readers.known import check_fields, unknown
+from ort_treeop.conversion.readers.lightgbm import schema
 from ort_treeop.conversion.readers.lightgbm.booster import (
     CATEGORICAL,
+    MISSING_MASK,
     BoostedTree,
     Booster,
     ColumnRange,
@@ -18,48 +21,78 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import check_range
 
 _PANDAS_KEY = "pandas_categorical:"
+_AFTER_TREES = ("end of trees", *schema.TEXT_IMPORTANCES, *schema.TEXT_SECTIONS, _PANDAS_KEY)
+
+
+def format_version(text: str) -> str | None:
+    found = re.search(r"[\r\n]\s*version=(\S{1,20})", text[:4096])
+    return found[1] if found else None
 
 
 def parse_text(text: str) -> Booster:
     lines = [line.strip(" \t") for line in re.split(r"[\r\n]+", text)]
     lines = [line for line in lines if line]
-    if "end of trees" not in lines:
-        raise TreeOpError("the LightGBM model is cut off: the line 'end of trees' is missing")
-    end = lines.index("end of trees")
+    end = next((n for n, line in enumerate(lines) if line.startswith(_AFTER_TREES)), len(lines))
+    header, *trees = _blocks(lines[:end])
+    footer = lines[end:]
+    n_listed = len(header["tree_sizes"].split()) if "tree_sizes" in header else None
+    # Early releases mark no end, but `shrinkage` is the last line of every tree.
+    if not footer and not (n_listed == len(trees) > 0 and trees[-1].get("shrinkage")):
+        raise TreeOpError("the LightGBM model is cut off before the end of its trees")
+    if n_listed not in (None, len(trees)):
+        raise ValueError(f"it has {len(trees)} trees, and tree_sizes lists another number")
+    _check_footer(footer)
+    check_fields(header, schema.TEXT_HEADER)
+    check_fields(trees, schema.TEXT_TREE)
+
+    names = header["feature_names"].split(" ")
+    if len(names) != int(header["max_feature_idx"]) + 1:
+        raise ValueError("feature_names and max_feature_idx disagree")
+    return Booster(
+        # LightGBM writes no objective for a custom one, and then predicts margins.
+        objective=header.get("objective", "custom" if _may_be_custom(footer) else None),
+        trees_per_round=int(header.get("num_tree_per_iteration", header["num_class"])),
+        averages="average_output" in header,
+        feature_names=names,
+        trees=[_tree(tree) for tree in trees],
+        pandas_categories=_pandas_categories(footer),
+        columns=_columns(header["feature_infos"].split(), footer),
+    )
+
+
+def _blocks(lines: list[str]) -> list[dict[str, str]]:
     blocks: list[dict[str, str]] = [{}]
-    for line in lines[:end]:
+    for line in lines:
         key, _, value = line.partition("=")
         if key == "Tree":
             blocks.append({})
         elif key in blocks[-1]:
             raise ValueError(f"{key} is given twice in one block")
         blocks[-1][key] = value
-    header, *trees = blocks
-    if "tree_sizes" in header and len(header["tree_sizes"].split()) != len(trees):
-        raise ValueError(f"it has {len(trees)} trees, and tree_sizes lists another number")
-
-    names = header["feature_names"].split(" ")
-    if len(names) != int(header["max_feature_idx"]) + 1:
-        raise ValueError("feature_names and max_feature_idx disagree")
-    footer = lines[end + 1 :]
-    return Booster(
-        # LightGBM writes no objective for a custom one, and then predicts margins.
-        objective=header.get("objective", "custom" if _is_custom(footer) else None),
-        trees_per_round=int(header.get("num_tree_per_iteration", header["num_class"])),
-        averages="average_output" in header,
-        feature_names=names,
-        trees=[_tree(tree) for tree in trees],
-        pandas_categories=_pandas_categories(footer, header["version"]),
-        columns=_columns(header["feature_infos"].split(), footer),
-    )
+    return blocks
 
 
-def _is_custom(footer: list[str]) -> bool:
-    return any(f"[objective: {name}]" in footer for name in ("custom", "none"))
+def _check_footer(footer: list[str]) -> None:
+    lines, in_importances = iter(footer), False
+    for line in lines:
+        if line in schema.TEXT_SECTIONS:
+            if schema.TEXT_SECTIONS[line] not in lines:  # This reads up to the section's end.
+                raise TreeOpError(f"the LightGBM model is cut off in its {line[:-1]}")
+        elif not line.startswith(_AFTER_TREES) and not (in_importances and "=" in line):
+            is_last = line is footer[-1]
+            if is_last and (in_importances or any(each.startswith(line) for each in _AFTER_TREES)):
+                raise TreeOpError("the LightGBM model is cut off after its trees")
+            raise unknown("line", line)
+        in_importances = line in schema.TEXT_IMPORTANCES or (in_importances and "=" in line)
 
 
-def _pandas_categories(footer: list[str], version: str) -> list[list[Any]]:
-    """Read the last line, which only Python writes. A file cut before it would lose its tables."""
+def _may_be_custom(footer: list[str]) -> bool:
+    named = {line for line in footer if line.startswith("[objective: ")}
+    return named <= {"[objective: custom]", "[objective: none]"}
+
+
+def _pandas_categories(footer: list[str]) -> list[list[Any]]:
+    """Read the last line, which only Python writes."""
     for line in reversed(footer):
         if line.startswith(_PANDAS_KEY):
             try:
@@ -68,9 +101,6 @@ def _pandas_categories(footer: list[str], version: str) -> list[list[Any]]:
                 raise TreeOpError(
                     f"the LightGBM model is cut off or damaged in its {_PANDAS_KEY} line"
                 ) from error
-    has_parameters = version != "v2" or "parameters:" in footer
-    if has_parameters and footer[-1:] != ["end of parameters"]:
-        raise TreeOpError("the LightGBM model is cut off after its trees")
     return []
 
 
@@ -78,11 +108,11 @@ def _columns(infos: list[str], footer: list[str]) -> dict[int, ColumnRange]:
     columns = {}
     for line in footer:  # This names the categorical columns that were too plain to use, too.
         if declared := re.fullmatch(r"\[categorical_feature: ([\d,]+)\]", line):
-            columns = {int(column): ColumnRange(True, 0) for column in declared[1].split(",")}
+            columns = dict.fromkeys(map(int, declared[1].split(",")), ColumnRange(True, 0.0, 0.0))
     for column, info in enumerate(infos):
         if info != "none":
-            largest = max(map(float, info.strip("[]").split(":")))
-            columns[column] = ColumnRange(not info.startswith("["), largest)
+            values = list(map(float, info.strip("[]").split(":")))
+            columns[column] = ColumnRange(not info.startswith("["), min(values), max(values))
     return columns
 
 
@@ -105,6 +135,10 @@ def _tree(block: dict[str, str]) -> BoostedTree:
     )
     if n_splits and max(left.max(), right.max()) >= n_splits:
         raise ValueError(f"a child in tree {block['Tree']} is out of range")
+    if len(odd := decision[(decision < 0) | (decision >= MISSING_MASK)]):
+        raise unknown("decision_type", int(odd[0]))
+    if block.get("is_linear", "0") not in ("0", "1"):
+        raise unknown("is_linear", block["is_linear"])
 
     def padded(array: NDArray[Any], filler: int = 0) -> NDArray[Any]:
         return np.append(array, np.full(n_leaves, filler))

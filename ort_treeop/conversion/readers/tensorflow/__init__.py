@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.readers.known import written_by
 from ort_treeop.conversion.readers.tensorflow.parsing import parse
 from ort_treeop.conversion.readers.tensorflow.trees import Oblique, Trees, flatten
 from ort_treeop.conversion.tree_model import TreeModel
@@ -15,12 +16,14 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
 from ort_treeop.forest.limits import MAX_FEATURES
 from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.column_names import name_columns
 from ort_treeop.metadata import Metadata
 
 
 def read(content: Any, options: Options) -> TreeModel:
     """`content` is a file's bytes, parsed JSON, or a protobuf message."""
-    top, listed = parse(content)
+    with written_by("a tool for TensorFlow's generic tree format"):
+        top, listed = parse(content)
     options.refuse("rounds", source="a generic tree model")
     trees = flatten(top)
     tested = dict.fromkeys(node.feature for node in trees.nodes)
@@ -45,12 +48,21 @@ def read(content: Any, options: Options) -> TreeModel:
     def before(graph: Graph, rows: str) -> str:
         parts = [graph.columns(rows, kept)] if kept else []
         for _, alike in itertools.groupby(sums, _n_terms):
-            parts.append(_sides(graph, rows, list(alike), columns))
+            group = list(alike)
+            sides = _sides(graph, rows, group, columns)
+            parts.append(name_columns(graph, sides, rows, [_name(each, columns) for each in group]))
         return graph.add("Concat", *parts, axis=1)
 
     places = {feature: place for place, feature in enumerate([*plain, *sums])}
     tree_columns = (*kept, *[None] * len(sums))
     return TreeModel(_forest(trees, places, len(places)), metadata, before, tree_columns)
+
+
+def _name(oblique: Oblique, columns: dict[str, int]) -> list[int | str]:
+    parts: list[int | str] = ["sign of ("]
+    for name, weight in zip(oblique.features, oblique.weights, strict=True):
+        parts += [f"{weight:+g} * ", columns[name], " "]
+    return [*parts, f"{-oblique.threshold:+g})"]
 
 
 def _n_terms(oblique: Oblique) -> int:

@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ort_treeop.conversion.model import UnknownFormatError
+from ort_treeop.conversion.readers.known import unknown
 from ort_treeop.conversion.readers.tensorflow.schema import message_type
 from ort_treeop.errors import TreeOpError
 
@@ -17,6 +19,7 @@ _TOP_FIELDS = {
     "ModelAndFeatures": {"features", "model"},
     "Model": {"decision_tree", "decisionTree", "ensemble", "custom_model", "customModel"},
 }
+_REMEDY = "write the model with only the fields of generic_tree_model.proto"
 _TOO_DEEP = "the generic tree model is nested too deeply: 30 levels of ensembles are supported"
 # SystemError is protobuf's answer to a lone surrogate in a JSON key or enum value.
 _PARSE_ERRORS = (
@@ -55,6 +58,7 @@ def parse(content: bytes | dict[str, Any] | Message) -> tuple[Any, list[str]]:
 
 def _from_binary(data: bytes) -> Any:
     """The bytes do not name their message, but the wrong one leaves fields over or has no model."""
+    failure: TreeOpError = UnknownFormatError()
     for name in _TOP_MESSAGES:
         try:
             top = message_type(name).FromString(data)
@@ -62,11 +66,33 @@ def _from_binary(data: bytes) -> Any:
             if "depth" in str(error).lower():
                 raise TreeOpError(_TOO_DEEP) from error
             continue
+        model = top if name == "Model" else top.model
         size = top.ByteSize()
         top.DiscardUnknownFields()
-        if top.ByteSize() == size and (top if name == "Model" else top.model).WhichOneof("model"):
+        if top.ByteSize() == size and model.WhichOneof("model"):
             return top
-    raise UnknownFormatError
+        if _has_nodes(model):
+            failure = unknown("field", _unknown_field(message_type(name).FromString(data)), _REMEDY)
+    raise failure
+
+
+def _has_nodes(model: Any) -> bool:
+    """Other bytes may parse as a model too, but hardly as one with splits or leaves."""
+    while model.ensemble.members:
+        model = model.ensemble.members[0].submodel
+    return any(node.WhichOneof("node_type") for node in model.decision_tree.nodes)
+
+
+def _unknown_field(top: Message) -> str:
+    messages: list[Any] = [top]
+    for message in messages:
+        for field in UnknownFieldSet(message):
+            return f"{message.DESCRIPTOR.name}.{field.field_number}"
+        for _, value in message.ListFields():
+            items = value.values() if isinstance(value, Mapping) else value
+            items = items if isinstance(items, Iterable) else [items]
+            messages += [item for item in items if isinstance(item, Message)]
+    return "in an entry of a map"
 
 
 def _from_text(data: bytes) -> Any:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ort_treeop.conversion.readers.parsing import check_outputs
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import LEAF, Mode
-from ort_treeop.forest.limits import MAX_TARGETS, check_count
 
 _MODES = {0: Mode.LEQ, 1: Mode.LT, 2: Mode.GTE, 3: Mode.GT}
 _GOES_LEFT = {0: True, 1: False}
@@ -45,7 +45,8 @@ class Trees:
         if len(self.dense_lengths) > 1:
             lengths = " and ".join(map(str, sorted(self.dense_lengths)[:2]))
             raise TreeOpError(f"the model's leaves differ in length: {lengths}")
-        return check_count("outputs", max([self.sparse_length, *self.dense_lengths]), MAX_TARGETS)
+        served = max([len(self.weights), *self.dense_lengths])
+        return check_outputs(max([self.sparse_length, *self.dense_lengths]), served)
 
 
 def flatten(model: Any) -> Trees:

@@ -1,4 +1,4 @@
-"""What each XGBoost objective does to the base score, and to the margins."""
+"""What each XGBoost objective does to the base score, and to the margins, in each release."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,16 +6,45 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.readers.known import unknown
 from ort_treeop.conversion.writer import links
 from ort_treeop.conversion.writer.links import Step
+from ort_treeop.graphs.builder import Graph
 
 Singles = NDArray[np.float32]
+Version = tuple[int, ...]
+
+_EPSILON = np.float32(1e-6)
 
 
 def _logit(probability: Singles) -> Singles:
     # In float32 and in this form, as XGBoost does it: near 1 the rounding shows.
-    probability = np.clip(probability, np.float32(1e-6), np.float32(1) - np.float32(1e-6))
     return -np.log(1 / probability - 1)
+
+
+def _clipped_logit(probability: Singles) -> Singles:
+    return _logit(np.clip(probability, _EPSILON, 1 - _EPSILON))
+
+
+def _sorted_quantiles(graph: Graph, margins: str) -> str:
+    width = graph.add("Shape", margins, start=1)
+    return str(graph.node("TopK", [margins, width], n_outputs=2, largest=0).output[0])
+
+
+def _expectiles(graph: Graph, margins: str) -> str:
+    """The first margin is an expectile, and each other one gives the gap to the next."""
+    first, gaps = graph.columns(margins, [0]), _but_first(graph, margins)
+    gaps = graph.add("Add", links.softplus(graph, gaps), _EPSILON)
+    return graph.add("CumSum", graph.add("Concat", first, gaps, axis=1), graph.integers(1))
+
+
+def _but_first(graph: Graph, matrix: str) -> str:
+    return graph.add("Slice", matrix, *(graph.integers([bound]) for bound in (1, 2**62, 1)))
+
+
+def _expectile_margins(expectiles: Singles) -> Singles:
+    gaps = np.maximum(np.diff(expectiles) - _EPSILON, _EPSILON)
+    return np.append(expectiles[:1], gaps + np.log(-np.expm1(-gaps)))
 
 
 class Objective(NamedTuple):
@@ -34,7 +63,8 @@ OBJECTIVES = {
     "reg:squaredlogerror": _PLAIN,
     "reg:pseudohubererror": _PLAIN,
     "reg:absoluteerror": _PLAIN,
-    "reg:quantileerror": _PLAIN,
+    "reg:quantileerror": Objective(_sorted_quantiles),
+    "reg:expectileerror": Objective(_expectiles, _expectile_margins),
     "rank:pairwise": _PLAIN,
     "rank:ndcg": _PLAIN,
     "rank:map": _PLAIN,
@@ -44,18 +74,26 @@ OBJECTIVES = {
     "reg:tweedie": _LOG,
     "survival:cox": _LOG,
     "survival:aft": _LOG,
-    "reg:logistic": Objective(links.sigmoid, _logit),
-    "binary:logistic": Objective(links.sigmoid, _logit, "probabilities"),
+    "reg:logistic": Objective(links.sigmoid, _clipped_logit),
+    "binary:logistic": Objective(links.sigmoid, _clipped_logit, "probabilities"),
     "binary:hinge": Objective(links.step, booster_predicts="label"),
     "multi:softprob": Objective(links.softmax, booster_predicts="probabilities"),
     "multi:softmax": Objective(links.softmax, booster_predicts="label"),
 }
 
 
-def base_margin(base_score: Singles, objective: str, version: tuple[int, ...]) -> Singles:
-    """The stored base score as a margin, by the rules of the release that wrote it."""
+def objective_of(name: str, version: Version, n_scores: int) -> Objective:
+    """By the rules of the release that wrote the model."""
+    if name not in OBJECTIVES:
+        raise unknown("objective", name)
+    objective = OBJECTIVES[name]
+    is_unsorted = name == "reg:quantileerror" and version < (3, 4)
+    if is_unsorted or (n_scores == 1 and objective.link in (_sorted_quantiles, _expectiles)):
+        return _PLAIN
     if version < (1,):
-        return base_score
-    if objective == "binary:logitraw" and version < (1, 3):
-        return _logit(base_score)
-    return OBJECTIVES[objective].to_margin(base_score)
+        return objective._replace(to_margin=np.asarray)
+    if name == "binary:logitraw" and version < (1, 3):
+        return objective._replace(to_margin=_logit)
+    if objective.to_margin is _clipped_logit and version < (3, 2):
+        return objective._replace(to_margin=_logit)
+    return objective

@@ -26,6 +26,7 @@ _LEARNER = _structure(
     minor="<u4",
     num_target="<u4",
 )
+_SIZES = ("base_score", "num_feature", "num_class", "num_target")
 _BOOSTER = _structure(160, num_trees="<i4", num_parallel_tree="<i4")
 _TREE = _structure(
     148,
@@ -71,7 +72,7 @@ def decode(data: bytes) -> dict[str, Any]:
         "learner": {
             "attributes": attributes,
             "gradient_booster": booster,
-            "learner_model_param": header,
+            "learner_model_param": {name: header[name] for name in _SIZES},
             "objective": {"name": objective},
         },
     }
@@ -93,7 +94,7 @@ def _tree(cursor: Cursor, major_version: int) -> dict[str, Any]:
     nodes = cursor.array(_NODE, header["num_nodes"])
     statistics = cursor.array(_STATISTICS, len(nodes))
     return {
-        "tree_param": header,
+        "tree_param": {"num_nodes": len(nodes)},
         "left_children": nodes["left"],
         "right_children": nodes["right"],
         "split_indices": nodes["split"] & 0x7FFFFFFF,

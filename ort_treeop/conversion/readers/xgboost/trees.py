@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.readers.known import unknown
 from ort_treeop.conversion.readers.parsing import integers, singles
 from ort_treeop.forest.forest import Mode, Tree, check_range
 
@@ -28,7 +29,10 @@ def read_tree(tree: dict[str, Any], group: int, weight: float) -> Tree:
 
     is_set = np.zeros(n_nodes, bool)
     if "split_type" in tree:
-        is_set = (integers(tree["split_type"], "split_type", n_nodes) != 0) & (left >= 0)
+        kinds = integers(tree["split_type"], "split_type", n_nodes) * (left >= 0)
+        if (kinds >> 1).any():
+            raise unknown("split_type", int(kinds[kinds >> 1 != 0][0]))
+        is_set = kinds == 1
     # A value below the threshold goes left, but a category in the set goes right.
     return Tree(
         true_child=np.where(is_set, right, left),
