@@ -22,24 +22,29 @@ class ColumnType(NamedTuple):
     categories: tuple[Any, ...] | None = None
     """The categories in their declared order, if the column has a category type."""
     holder: Holder = "array"
-    """A NumPy or SciPy `array`; a `pandas` column of a NumPy type; any other pandas column
+    """An `array`; a `sparse` matrix; a `pandas` column of a NumPy type; any other pandas column
     (`extension`); Polars or Arrow (`columnar`); or CSV, JSON and records, which are `untyped`."""
 
 
 TypeOf = int | str
 """The type of a column of `X`, by its number; a rule's result, as `#3`; or a NumPy type's name."""
 
-Reading = Literal["floats", "numbers", "array", "polars", "whole"]
+FLOAT32, FLOAT64 = "float32", "float64"
+LAYOUT = "layout"
+"""Stands in a choice for whether the user's rows are `sparse` or `dense`."""
+
+Reading = Literal["floats", "numbers", "array", "whole", "each", "pandas", "polars"]
 """
 floats: `check_array` with a list of float types. It sees only NumPy's types, and widens the rest.
 numbers: `check_array` that keeps any numeric type; and `hstack`.
 array: `numpy.asarray` of a table.
-polars: the column is put in a Polars frame.
 whole: an array's own type, but float64 for a table, as LightGBM reads them.
+each: a NumPy function of one column, given the type of its table as an array, and the least type.
+pandas, polars: the column is put in such a frame.
 """
 
 SWITCH = "precision/"
-"""With a choice's number, starts the name of a `Where` between its float32 and float64 forms."""
+"""With a choice's number, starts the name of a `Where` between its other form and its usual one."""
 
 _WIDE = np.dtype(np.float64)
 
@@ -50,11 +55,11 @@ class Rule(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """A step that computes in float32 for some types, and in float64 for the rest."""
+    """A step that usually computes in float64, on dense rows, but has another form."""
 
     step: str
     type: TypeOf
-    float32_for: tuple[str, ...] = ("float32",)
+    other_for: tuple[str, ...] = (FLOAT32,)
     refused_for: tuple[str, ...] = ("float16",)
     """The types in which ONNX cannot repeat it."""
 
@@ -68,32 +73,32 @@ class TypeRules:
 
     def common(self, reading: Reading, types: Iterable[TypeOf]) -> TypeOf:
         """The type that columns of these types get from being read together."""
-        rule = Rule(reading, tuple(dict.fromkeys(types)))
-        if reading != "polars" and _WIDE.name in rule.operands:
-            return _WIDE.name
-        if reading != "polars" and all(map(is_fixed, rule.operands)):
-            return _read(reading, [_type_of(each, (), ()) for each in rule.operands]).dtype.name
-        self.rules.append(rule)
+        operands = tuple(types if reading == "each" else dict.fromkeys(types))
+        if FLOAT64 in (operands[:1] if reading == "each" else operands):
+            return FLOAT64
+        if reading != "polars" and all(map(is_fixed, operands)):
+            return _read(reading, [_type_of(each, (), ()) for each in operands]).dtype.name
+        self.rules.append(Rule(reading, operands))
         return f"#{len(self.rules) - 1}"
 
-    def met_by_choices(self, types: Sequence[ColumnType]) -> list[str]:
-        """The type that each choice's step is given, for columns of these types."""
+    def met(self, types: Sequence[ColumnType]) -> list[str]:
+        """What each choice's step is given, for columns of these types."""
         results: list[ColumnType] = []
         for reading, operands in self.rules:
             results.append(_read(reading, [_type_of(each, types, results) for each in operands]))
-        return [_type_of(choice.type, types, results).dtype.name for choice in self.choices]
+        layout = "sparse" if any(each.holder == "sparse" for each in types) else "dense"
+        return [
+            layout if choice.type == LAYOUT else _type_of(choice.type, types, results).dtype.name
+            for choice in self.choices
+        ]
 
-    def in_float32(self, types: Sequence[ColumnType], names: Sequence[Any]) -> tuple[bool, ...]:
-        """For each choice, whether it computes in float32. Refuses what cannot be repeated."""
-        met = list(zip(self.choices, self.met_by_choices(types), strict=True))
+    def forms(self, types: Sequence[ColumnType], names: Sequence[Any]) -> tuple[bool, ...]:
+        """For each choice, whether it takes its other form. Refuses what cannot be repeated."""
+        met = list(zip(self.choices, self.met(types), strict=True))
         for choice, dtype in met:
             if dtype in choice.refused_for:
-                columns = self.describe(self.columns_behind(choice.type), types, names)
-                raise TreeOpError(
-                    f"the {choice.step} computes in {dtype} on {columns}, and ONNX cannot repeat "
-                    "its rounding: make these columns float64, in training too"
-                )
-        return tuple(dtype in choice.float32_for for choice, dtype in met)
+                raise inexact(choice.step, dtype, self.describe(choice, types, names))
+        return tuple(dtype in choice.other_for for choice, dtype in met)
 
     def columns_behind(self, start: TypeOf) -> list[int]:
         seen, waiting = {start}, [start]
@@ -103,12 +108,9 @@ class TypeRules:
                 seen.update(waiting)
         return sorted(each for each in seen if isinstance(each, int))
 
-    def only_rounds(self, choice: Choice) -> bool:
-        """Whether its two forms agree on every value that float32 can hold."""
-        return "int64" in choice.float32_for
-
-    @staticmethod
-    def describe(columns: Sequence[int], types: Sequence[ColumnType], names: Sequence[Any]) -> str:
+    def describe(self, choice: Choice, types: Sequence[ColumnType], names: Sequence[Any]) -> str:
+        """The user's columns behind a choice, with their types."""
+        columns = self.columns_behind(choice.type)
         notes = {"extension": ", a pandas extension type", "columnar": ", in Polars or Arrow"}
         shown = [
             f"{names[n]!r} ({types[n].dtype}{notes.get(types[n].holder, '')})" for n in columns[:8]
@@ -130,10 +132,38 @@ class TypeRules:
             )
             if len(rules.made_for) != n_columns:
                 raise ValueError(f"it has the types of {len(rules.made_for)} columns")
-            rules.met_by_choices(rules.made_for)
+            rules.met(rules.made_for)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise TreeOpError(f"the model's type_rules metadata is damaged: {error}") from error
         return rules
+
+
+@dataclass
+class Typing(TypeRules):
+    """The rules while a model is read and written."""
+
+    shown_float32: set[int] = field(default_factory=set)
+    """The columns that a fitted step shows to have been float32 in training."""
+    own_forms: tuple[bool, ...] = ()
+    """`forms` for `made_for`, once the whole model has been read."""
+    writes_both: bool = False
+
+
+class RowTypes(NamedTuple):
+    """What scikit-learn gives one of the models that it holds."""
+
+    typing: Typing
+    columns: Sequence[TypeOf] | None = None
+    """None for the user's own columns."""
+    sparse: bool | None = None
+    """None if it is as the user's rows are."""
+
+
+def inexact(step: str, dtype: str, columns: str) -> TreeOpError:
+    return TreeOpError(
+        f"the {step} computes in {dtype} on {columns}, and ONNX cannot repeat its rounding: "
+        "give it float64 columns, in training too"
+    )
 
 
 def is_fixed(type_of: TypeOf) -> bool:
@@ -150,13 +180,19 @@ def _type_of(
 
 def _read(reading: Reading, types: Sequence[ColumnType]) -> ColumnType:
     """Objects count as float64, which is what every step makes of them."""
-    holders = {each.holder for each in types}
+    first, holders = types[0], {each.holder for each in types}
+    if reading == "each":
+        own = types[1] if first.holder == "columnar" else first
+        return own._replace(dtype=np.result_type(own.dtype, types[2].dtype))
+    if reading == "pandas":
+        return first if first.holder == "extension" else first._replace(holder="pandas")
+    if reading == "polars":
+        return first._replace(holder="columnar")
+
     dtypes = {each.dtype if each.dtype.kind in "biuf" else _WIDE for each in types}
     common = np.result_type(*dtypes)
-    if reading == "polars":
-        return ColumnType(common, holder="columnar")
     if reading == "floats":
-        keeps = common.kind == "f" and holders <= {"array", "pandas"}
+        keeps = common.kind == "f" and not holders & {"extension", "columnar"}
     elif reading == "numbers":
         keeps = "extension" not in holders
     elif reading == "array":
@@ -164,7 +200,7 @@ def _read(reading: Reading, types: Sequence[ColumnType]) -> ColumnType:
         mixes_booleans = np.dtype(bool) in dtypes and len(dtypes) > 1 and "columnar" not in holders
         keeps = len(types) == 1 or not (mixes_booleans or "extension" in holders)
     elif reading == "whole":
-        keeps = holders == {"array"}
+        keeps = holders <= {"array", "sparse"}
     else:
         raise ValueError(f"the reading {reading!r} is unknown")
     return ColumnType(common if keeps else _WIDE)

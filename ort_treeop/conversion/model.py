@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ort_treeop.conversion.column_types import ColumnType as ColumnType
-from ort_treeop.conversion.margin import Derived as Derived
+from ort_treeop.conversion.column_types import RowTypes
 from ort_treeop.conversion.margin import Margin
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
@@ -25,15 +25,11 @@ class Output(NamedTuple):
     dtype: np.dtype
 
 
-TreeColumn = int | Derived | None
-"""A column of `X` as it is, one that is derived, or None for one of which nothing is known."""
-
-
 class Emitted(NamedTuple):
     outputs: dict[str, Output]
     """By the names that `Metadata.task` gives."""
-    tree_columns: tuple[TreeColumn, ...] = ()
-    """What the tree node reads, in terms of the rows given. Empty if it reads just those."""
+    tree_columns: tuple[int | None, ...] = ()
+    """As in `Metadata`, for the rows that the model was given."""
     margin: Margin = Margin()
     """What explains the outputs. By default, nothing does."""
 
@@ -81,6 +77,8 @@ class Options:
     """Give a classifier's graph the output of that name, if the trainer has margins."""
     any_types: bool = False
     """Write each step in both precisions, for `predictor.column_types.split`."""
+    row_types: RowTypes | None = None
+    """Set by a scikit-learn model, for the models that it holds."""
     read_object: Callable[[Any, "Options"], Model] | None = None
     """Set by the registry, for the readers of models that hold others."""
 

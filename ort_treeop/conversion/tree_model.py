@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ort_treeop.conversion.margin import Margin, Summand
 from ort_treeop.conversion.model import Answers, Emitted, Output
+from ort_treeop.conversion.one_hot import OneHotRows, move_splits
 from ort_treeop.conversion.writer.labels import classifier_outputs
 from ort_treeop.conversion.writer.links import Step, identity, sigmoid, sigmoid_of_negated, softmax
 from ort_treeop.conversion.writer.offsets import offset_input
@@ -91,9 +92,11 @@ class TreeModel:
         return dataclasses.replace(self, metadata=metadata, slope=1.0, link=identity, outputs=None)
 
     def emit(self, graph: Graph, rows: str) -> Emitted:
+        rows = self.before(graph, rows)
+        if isinstance(rows, OneHotRows):
+            return self._emit_unbuilt(graph, rows)
         if self.needs_float64 and graph.dtype != np.float64:
             graph, rows = graph.of_type(np.float64), graph.cast(rows, np.float64)
-        rows = self.before(graph, rows)
         trees = add_tree_node(graph, self.forest, rows)
         sums = self.after(graph, trees.scores)
         if self.divisor != 1:
@@ -108,6 +111,18 @@ class TreeModel:
             columns = columns or range(self.metadata.n_features)
         columns = (*columns, *(columns[n] for n in trees.category_columns))
         return Emitted(outputs, columns, self._hand_over(rows))
+
+    def _emit_unbuilt(self, graph: Graph, rows: OneHotRows) -> Emitted:
+        """The same model, testing categories in place of their one-hot columns."""
+        own = self.tree_columns or range(len(rows.columns))
+        columns = [None if n is None else own[n] for n in rows.plain_columns()]
+        forest = move_splits(self.forest, rows)
+        moved = dataclasses.replace(self, forest=forest, before=identity, tree_columns=columns)
+        emitted = moved.emit(graph, rows.narrow)
+        summand = dataclasses.replace(
+            emitted.margin.summands[0], features=own, node_columns=self.forest.feature
+        )
+        return emitted._replace(margin=dataclasses.replace(emitted.margin, summands=(summand,)))
 
     def _finish(self, graph: Graph, sums: str) -> dict[str, Output]:
         is_classifier = self.metadata.task == "classification"

@@ -12,14 +12,21 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ort_treeop.conversion.column_types import SWITCH, ColumnType, TypeRules
+from ort_treeop.conversion.column_types import (
+    FLOAT32,
+    FLOAT64,
+    LAYOUT,
+    SWITCH,
+    ColumnType,
+    TypeRules,
+)
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import prune
 from ort_treeop.metadata import Metadata
 from ort_treeop.predictor.inputs.columns import CellError
 
 Key = tuple[bool, ...]
-"""For each step with a choice, whether it computes in float32."""
+"""For each step with a choice, whether it takes its other form."""
 
 
 class Variant(NamedTuple):
@@ -77,7 +84,7 @@ class Variants:
             for n, (each, made_for) in enumerate(zip(types, rules.made_for, strict=True))
         ]
         rounded = [n for n in untyped if given[n].dtype == np.float32]
-        key, own = (rules.in_float32(each, self._names) for each in (given, rules.made_for))
+        key, own = (rules.forms(each, self._names) for each in (given, rules.made_for))
         guarded = [] if self.state else self._check(given, key, own)
         return Variant(
             key if self.state and key != own else None,
@@ -103,19 +110,23 @@ class Variants:
     def _check(self, given: Sequence[ColumnType], key: Key, own: Key) -> list[int]:
         """Refuse types that the file is not for. Gives the columns where only size matters."""
         rules, guarded = self._rules, set()
-        for choice, is_narrow, was_narrow in zip(rules.choices, key, own, strict=True):
-            if is_narrow == was_narrow:
-                continue
-            columns = rules.columns_behind(choice.type)
-            if rules.only_rounds(choice):
-                guarded.update(columns)
-                continue
-            wanted, made = ("float32", "float64") if is_narrow else ("float64", "float32")
-            raise TreeOpError(
-                f"the {choice.step} computes in {wanted} on "
-                f"{rules.describe(columns, given, self._names)}, but this file computes it in "
-                f"{made}, which rounds differently: {_REMEDY}"
-            )
+        for number in np.flatnonzero(np.not_equal(key, own)):
+            choice = rules.choices[number]
+            if "int64" in choice.other_for:  # It only rounds, which most integers survive.
+                guarded.update(rules.columns_behind(choice.type))
+            elif choice.type == LAYOUT:
+                wanted, made = ("sparse", "dense") if key[number] else ("dense", "sparse")
+                raise TreeOpError(
+                    f"the {choice.step} rounds differently on {wanted} rows than on {made} ones, "
+                    f"which this file is for: {_REMEDY}"
+                )
+            else:
+                wanted, made = (FLOAT32, FLOAT64) if key[number] else (FLOAT64, FLOAT32)
+                raise TreeOpError(
+                    f"the {choice.step} computes in {wanted} on "
+                    f"{rules.describe(choice, given, self._names)}, but this file computes it in "
+                    f"{made}, which rounds differently: {_REMEDY}"
+                )
         return sorted(guarded)
 
     def _prepare(
@@ -143,8 +154,8 @@ _REMEDY = (
 )
 
 
-def _settle(switch: onnx.NodeProto, is_narrow: bool) -> None:
-    switch.op_type, switch.input[:] = "Identity", [switch.input[1 if is_narrow else 2]]
+def _settle(switch: onnx.NodeProto, is_other: bool) -> None:
+    switch.op_type, switch.input[:] = "Identity", [switch.input[1 if is_other else 2]]
     switch.name = switch.output[0]
 
 

@@ -1,20 +1,30 @@
+import re
+import sys
+
 import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from sklearn import decomposition, ensemble, feature_selection, impute
+from sklearn import cluster, decomposition, ensemble, feature_selection, impute
 from sklearn import preprocessing as pre
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 from ort_treeop import TreeOpError, convert
+from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.readers.sklearn.fitted import VERSION
+from ort_treeop.conversion.registry import read_model, reader_of
+from ort_treeop.graphs.builder import Graph
 from ort_treeop.metadata import read_metadata
 from ort_treeop.predictor import Predictor
 from tests.convert.support import DTYPES, assert_model_gives, classifier, regressor, run_stock
+from tests.predict.trainers import assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -65,6 +75,7 @@ EXACT_STEPS = [
     pre.PolynomialFeatures((2, 2), interaction_only=True, include_bias=False),
     pre.FunctionTransformer(np.sqrt),
     pre.Normalizer("max"),
+    pre.QuantileTransformer(n_quantiles=20),
     feature_selection.SelectKBest(feature_selection.f_regression, k=2),
     make_pipeline(pre.MinMaxScaler(), "passthrough", pre.StandardScaler()),
     FeatureUnion(
@@ -203,6 +214,8 @@ ROUNDED_STEPS = [
     decomposition.PCA(3),
     decomposition.PCA(2, whiten=True),
     decomposition.TruncatedSVD(2),
+    cluster.KMeans(3, random_state=0),
+    pre.QuantileTransformer(n_quantiles=20, output_distribution="normal"),
     pre.Normalizer(),
     pre.Normalizer("l1"),
     pre.PowerTransformer(),
@@ -213,7 +226,8 @@ ROUNDED_STEPS = [
 
 
 @pytest.mark.parametrize("step", ROUNDED_STEPS, ids=str)
-def test_other_steps_convert_in_float64_before_a_model_that_rounds_to_float32(step):
+def test_other_steps_convert_in_float64_before_a_model_that_rounds_to_float32(step, monkeypatch):
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
     check(make_pipeline(step, pre.StandardScaler(), forest()), dtypes=[np.float64])
 
 
@@ -259,8 +273,30 @@ def test_an_unknown_step_is_refused_by_name(step, message):
         convert(make_pipeline(step, forest()).fit(TRAIN, TARGET))
 
 
+def test_a_step_that_needs_skl2onnx_is_refused_where_that_cannot_be_imported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    with pytest.raises(TreeOpError, match=r"KernelPCA.*skl2onnx.*cannot be imported"):
+        convert(make_pipeline(decomposition.KernelPCA(2), forest()).fit(TRAIN, TARGET))
+
+
+def test_a_vectorizer_is_refused_for_what_it_is():
+    texts = pd.DataFrame({"note": ["late fee", "paid early"] * 150})
+    for step, rows in [
+        (TfidfVectorizer(), texts["note"]),
+        (DictVectorizer(), texts.to_dict("records")),
+        (make_column_transformer((TfidfVectorizer(), "note")), texts),
+    ]:
+        fitted = make_pipeline(step, forest()).fit(rows, TARGET)
+        with pytest.raises(TreeOpError, match="Vectorizer, which takes documents or dicts"):
+            convert(fitted)
+        matrix = fitted[0].transform(rows)
+        assert_close(Predictor(fitted[-1]).predict(matrix), fitted.predict(rows))
+
+
 @pytest.mark.parametrize("precision", DTYPES)
 def test_a_converter_registered_with_skl2onnx_is_used_only_if_it_is_precise(precision):
+    if VERSION >= (1, 10):
+        pytest.skip("skl2onnx cannot be imported beside scikit-learn 1.10")
     from skl2onnx import update_registered_converter
     from skl2onnx.algebra.onnx_ops import OnnxAdd
 
@@ -340,7 +376,6 @@ def test_text_columns_go_through_imputers_and_encoders(imputer, gap, output):
     metadata = check_frames(pipeline, ["Oslo", "Lima", "Pune", gap])
     assert metadata.feature_names == ("age", "rate", "city", "plan", "member")
     assert [table.column for table in metadata.categories] == [2, 3]
-    assert metadata.tree_columns[-2:] == (None, 0)
 
 
 def test_one_imputer_may_fill_both_text_and_numbers():
@@ -369,8 +404,52 @@ def test_unseen_text_is_an_error_where_the_encoder_says_so():
         Predictor(pipeline).predict(people(HELD_OUT, ["Quito"]))
 
 
-def test_a_gap_spelt_both_as_none_and_as_nan_is_refused():
-    rows = np.array([["a"], [None], [np.nan], ["b"]], object)
-    fitted = make_pipeline(pre.OneHotEncoder(), forest()).fit(rows, range(4))
-    with pytest.raises(TreeOpError, match="both as None and as NaN"):
-        convert(fitted)
+@pytest.mark.parametrize("gaps", [[np.nan], [None], [None, np.nan]], ids=str)
+@pytest.mark.parametrize("marker", ["no imputer", np.nan, None, pd.NA], ids=str)
+def test_none_and_nan_are_different_categories(gaps, marker):
+    imputer = impute.SimpleImputer(
+        missing_values=marker, strategy="constant", fill_value="a", add_indicator=True
+    )
+    steps = [] if isinstance(marker, str) else [imputer]
+    encoder = make_column_transformer(
+        (pre.OneHotEncoder(handle_unknown="ignore"), [0]), remainder="passthrough"
+    )
+    train = np.array(["a", "b", "c", *gaps], object)[:, None]
+    fitted = make_pipeline(*steps, encoder, DecisionTreeRegressor(random_state=0))
+    fitted.fit(train, np.arange(len(train)) ** 2)
+    predictor, served = Predictor(fitted), ["a", "b", "new", None, np.nan]
+    for value in served if not steps or marker is pd.NA or marker in gaps else served[:3]:
+        rows = pd.DataFrame({0: pd.Series(["c", value], dtype=object)})
+        assert_close(predictor.predict(rows), fitted.predict(rows))
+
+
+def test_no_name_or_category_is_where_telemetry_reads():
+    columns = make_column_transformer(
+        (pre.OneHotEncoder(), ["city"]), (pre.OrdinalEncoder(), ["plan"]), remainder="passthrough"
+    )
+    pipeline = make_pipeline(columns, impute.SimpleImputer(), forest())
+    model = convert(pipeline.fit(people(TRAIN, ["Oslo", "Lima"]), TARGET))
+    names = [name for node in model.graph.node for name in (node.name, *node.output)]
+    public = " ".join([*names, model.graph.name, model.doc_string, str(model.metadata_props)])
+    assert "has not seen" in public
+    assert not re.search(r"\b(city|plan|age|rate|member|Oslo|Lima|gold)\b", public)
+
+
+def test_derived_columns_have_readable_names():
+    numbers = make_pipeline(impute.SimpleImputer(), pre.StandardScaler())
+    columns = make_column_transformer(
+        (numbers, ["age"]),
+        (pre.OneHotEncoder(), ["city"]),
+        (pre.TargetEncoder(), ["plan"]),
+        (make_pipeline(numbers, pre.PolynomialFeatures((2, 2), include_bias=False)), ["rate"]),
+    )
+    fitted = make_pipeline(columns, forest()).fit(people(TRAIN, ["Oslo", "Lima"]), TARGET)
+    model, graph = read_model(reader_of(fitted), fitted, Options()), Graph(np.float64)
+    (derived,) = model.emit(graph, "X").margin.summands[0].steps
+    assert {name: sources for sources, name in derived} == {
+        "scaled age": (0,),
+        "city = Lima": (2,),
+        "city = Oslo": (2,),
+        "encoded plan": (3,),
+        "scaled rate * scaled rate": (1,),
+    }

@@ -318,7 +318,7 @@ class Doubled(tree.DecisionTreeRegressor):
     ("estimator", "message"),
     [
         (LinearRegression(), "cannot convert a LinearRegression"),
-        (Doubled(), "cannot convert a Doubled"),
+        (Doubled(), "Doubled has its own predict"),
         (ensemble.BaggingRegressor(LinearRegression(), 2), "not over LinearRegression"),
         (ensemble.BaggingRegressor(Doubled(), 2), "not over Doubled"),
         (ensemble.AdaBoostRegressor(LinearRegression(), **FEW), "not over LinearRegression"),

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ort_treeop.conversion.one_hot import change_values, join_columns, take_columns
 from ort_treeop.conversion.readers.lightgbm.booster import (
     CATEGORICAL,
     DEFAULT_LEFT,
@@ -12,7 +13,6 @@ from ort_treeop.conversion.readers.lightgbm.booster import (
 )
 from ort_treeop.forest.forest import Mode, Tree, check_range
 from ort_treeop.graphs.builder import Graph
-from ort_treeop.graphs.column_names import name_columns
 
 ZERO = float(np.float32(1e-35))
 """LightGBM takes any value this close to 0 as 0."""
@@ -54,11 +54,19 @@ class Splits:
         )
 
     def append_copies(self, graph: Graph, rows: str) -> str:
-        values = graph.columns(rows, self.copied_columns)
-        is_zero = graph.add("LessOrEqual", graph.add("Abs", values), ZERO)
-        copies = graph.add("Where", is_zero, np.nan, values)
-        name_columns(graph, copies, rows, self.copied_columns)
-        return graph.add("Concat", rows, copies, axis=1)
+        if len(self.copied_columns) == 0:
+            return rows
+
+        def write(values: str) -> str:
+            is_zero = graph.add("LessOrEqual", graph.add("Abs", values), ZERO)
+            return graph.add("Where", is_zero, np.nan, values)
+
+        def compute(value: float) -> float:
+            return np.nan if abs(value) <= ZERO else value
+
+        copies = take_columns(graph, rows, self.copied_columns.tolist())
+        copies = change_values(graph, copies, len(self.copied_columns), write, compute)
+        return join_columns(graph, rows, copies)
 
 
 def _diverts_zero(tree: BoostedTree) -> NDArray[np.bool_]:

@@ -54,19 +54,20 @@ def as_margins(scores: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Answered:
-    """A model that is checked against the object that holds it."""
+class Restated:
+    """A model's graph, described by the object that holds it."""
 
     inner: Model
+    metadata: Metadata
+    dtype: np.dtype
     answers: Answers
-
-    @property
-    def metadata(self) -> Metadata:
-        return self.inner.metadata
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.inner.dtype
 
     def emit(self, graph: Graph, rows: str) -> Emitted:
         return self.inner.emit(graph, rows)
+
+
+def answered_by(estimator: Any, model: Model, options: Options) -> Model:
+    """The model, to be checked against the estimator's own methods if it should equal them."""
+    if changes_answers(options):
+        return model
+    return Restated(model, model.metadata, model.dtype, public_answers(estimator, model.metadata))

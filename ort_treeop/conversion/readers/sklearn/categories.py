@@ -1,6 +1,20 @@
-"""Tell apart the kinds of value that scikit-learn's encoders take as categories."""
+"""The values that scikit-learn takes as categories, and the trees that split on them."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.readers.sklearn.fitted import plain
+from ort_treeop.metadata import CategoryTable, category_table
+
+NAN = np.nan
+"""The one NaN among keys, since each is equal only to itself."""
+
+OTHER_GAP = -2
+"""None and NaN are different categories. NaN in `X` stands for the one that the model was trained
+with, and this code for the other."""
 
 
 def is_nan(value: Any) -> bool:
@@ -10,3 +24,60 @@ def is_nan(value: Any) -> bool:
 def is_number(value: Any) -> bool:
     """Whether a float64 `X` can hold the category as it is."""
     return isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53)
+
+
+def is_gap(key: Any) -> bool:
+    return key is None or key is NAN
+
+
+def as_keys(categories: Iterable[Any]) -> list[Any]:
+    return [NAN if is_nan(each) else each for each in plain(categories)]
+
+
+def usual_gap(keys: Iterable[Any]) -> Any:
+    """What NaN in `X` stands for, in a column that was trained with these values."""
+    return None if set(filter(is_gap, keys)) == {None} else NAN
+
+
+def table_of(column: int, named: Iterable[Any], gap: Any, *, closed: bool = False) -> CategoryTable:
+    other = {"nan_code" if gap is None else "none_code": OTHER_GAP}
+    unseen = "error" if closed else "minus_one"
+    return category_table(column, named, unseen=unseen, arrays_hold="values", **other)
+
+
+class SetSplit(NamedTuple):
+    members: NDArray[np.float64]
+    members_go_left: bool
+    nan_is_member: bool
+
+
+def set_split(held: NDArray[Any], goes_left: NDArray[np.bool_], missing_left: bool) -> SetSplit:
+    """An unseen category goes with the missing values, so the set lists the other side."""
+    members = held[goes_left != missing_left]
+    return SetSplit(members[~np.isnan(members)], not missing_left, bool(np.isnan(members).any()))
+
+
+class CategoryColumns:
+    """The categorical columns of trees. `X` holds numbers as they are, and text as positions."""
+
+    def __init__(self, lists: Iterable[tuple[int, NDArray[Any]]]) -> None:
+        """Each of `lists` is a column and an encoder's categories for it."""
+        keys: dict[int, dict[Any, None]] = {}
+        for column, categories in lists:
+            keys.setdefault(column, {}).update(dict.fromkeys(as_keys(categories)))
+        self._codes: dict[int, dict[Any, float]] = {}
+        tables = []
+        for column, seen in sorted(keys.items()):
+            if not all(map(is_number, seen)):
+                named, gap = [each for each in seen if not is_gap(each)], usual_gap(seen)
+                self._codes[column] = {each: n for n, each in enumerate(named)}
+                self._codes[column][None] = NAN if gap is None else OTHER_GAP
+                tables.append(table_of(column, named, gap))
+        self.tables = tuple(tables)
+        self.has_numbers = len(tables) < len(keys)
+
+    def held(self, column: int, categories: NDArray[Any]) -> NDArray[np.float64]:
+        """What `X` holds for each of an encoder's codes. NaN has none, but None has."""
+        keys = [each for each in as_keys(categories) if each is not NAN]
+        codes = self._codes.get(column)
+        return np.array(keys if codes is None else [codes[each] for each in keys], np.float64)

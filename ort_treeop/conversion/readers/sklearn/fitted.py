@@ -1,17 +1,21 @@
 """What all of scikit-learn's fitted objects have in common."""
 
+import copy
+import re
 from collections.abc import Container
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from ort_treeop.conversion.readers.subclasses import overridden_method
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata, Precision, Scalar
 
-_ANSWERING_METHODS = ("predict", "decision_function", "score_samples", "transform", "_raw_predict")
+VERSION = tuple(map(int, re.findall(r"\d+", sklearn.__version__)[:2]))
 
 
 def name_of(estimator: Any) -> str:
@@ -20,19 +24,15 @@ def name_of(estimator: Any) -> str:
 
 def known_class(estimator: Any, known: Container[type]) -> type | None:
     """The nearest of the `known` classes, unless a user's subclass answers in its own way."""
-    for kind in type(estimator).__mro__:
-        if kind in known:
-            return kind
-        is_foreign = kind.__module__.partition(".")[0] != "sklearn"
-        if is_foreign and any(_overrides(kind, name) for name in vars(kind)):
-            return None
-    return None
+    kind = next((each for each in type(estimator).__mro__ if each in known), None)
+    return None if kind is None or overridden_method(estimator, kind) else kind
 
 
-def _overrides(kind: type, name: str) -> bool:
-    # scikit-learn itself wraps some inherited methods anew in each subclass.
-    module = getattr(vars(kind)[name], "__module__", None) or ""
-    return name.startswith(_ANSWERING_METHODS) and module.partition(".")[0] != "sklearn"
+def plain_output(step: Any) -> Any:
+    """A copy of the step that puts out arrays, whatever `set_output` said."""
+    step = copy.copy(step)
+    step._sklearn_output_config = {"transform": "default"}
+    return step
 
 
 def require_fitted(estimator: Any) -> None:

@@ -1,5 +1,6 @@
 """GradientBoosting and HistGradientBoosting."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.answers import boosted_answers
-from ort_treeop.conversion.readers.sklearn.categories import is_nan, is_number
-from ort_treeop.conversion.readers.sklearn.fitted import describe, known_class, name_of, plain
-from ort_treeop.conversion.readers.sklearn.trees import as_forest, as_tree
+from ort_treeop.conversion.readers.sklearn.categories import CategoryColumns, set_split
+from ort_treeop.conversion.readers.sklearn.fitted import describe, known_class, name_of
+from ort_treeop.conversion.readers.sklearn.known import require_known_fields
+from ort_treeop.conversion.readers.sklearn.nodes import FittedTree, in_bitset, trees_model
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Mode, Tree
-from ort_treeop.metadata import category_table
 
 _LINKS: dict[str, dict[str, Any]] = {
     "IdentityLink": {"link": links.identity},
@@ -30,15 +31,16 @@ _LINKS: dict[str, dict[str, Any]] = {
 def read_classic(estimator: Any, options: Options) -> TreeModel:
     stages = estimator.estimators_[: options.kept_rounds(len(estimator.estimators_))]
     trees = (
-        as_tree(tree, tree.tree_.value[:, 0, 0], target)
+        FittedTree(tree, tree.tree_.value[:, 0, 0], target)
         for stage in stages
         for target, tree in enumerate(stage)
     )
-    metadata = describe(estimator)
-    return TreeModel(
-        as_forest(estimator, trees, stages.shape[1]),
-        metadata,
-        answers=boosted_answers(estimator, metadata, options),
+    model = trees_model(estimator, trees, stages.shape[1])
+    return dataclasses.replace(
+        model,
+        answers=boosted_answers(estimator, model.metadata, options),
+        has_margins=True,
+        leaf_shape=stages.shape if is_classifier(estimator) else None,
         scale=estimator.learning_rate,
         base=_initial_margins(estimator),
         second_wins_tie=True,
@@ -67,20 +69,22 @@ def _link(estimator: Any) -> dict[str, Any]:
 def read_histogram(estimator: Any, options: Options) -> TreeModel:
     if is_classifier(estimator) and len(estimator.classes_) < 2:
         raise TreeOpError(f"the {name_of(estimator)} was fitted on one class only")
-    columns, categories = np.arange(estimator.n_features_in_), []
+    columns, lists = np.arange(estimator.n_features_in_), []
     if estimator.is_categorical_ is not None:
         # The trees see the categorical columns first, each encoded as positions in its list.
         columns = np.argsort(~estimator.is_categorical_, kind="stable")
-        lists = estimator._preprocessor.named_transformers_["encoder"].categories_
-        categories = [_Categories(int(columns[n]), values) for n, values in enumerate(lists)]
+        encoder = estimator._preprocessor.named_transformers_["encoder"]
+        lists = list(zip(columns.tolist(), encoder.categories_, strict=False))
+    categories = CategoryColumns(lists)
+    held = [categories.held(*each) for each in lists]
     stages = estimator._predictors[: options.kept_rounds(len(estimator._predictors))]
     trees = (
-        _histogram_tree(predictor, target, columns, categories)
+        _histogram_tree(predictor, target, columns, held)
         for stage in stages
         for target, predictor in enumerate(stage)
     )
-    tables = tuple(each.table for each in categories if each.table is not None)
-    metadata, link = describe(estimator, precision="float64", categories=tables), _link(estimator)
+    metadata = describe(estimator, precision="float64", categories=categories.tables)
+    link = _link(estimator)
     return TreeModel(
         Forest.from_trees(
             trees, n_targets=estimator.n_trees_per_iteration_, n_features=len(columns)
@@ -90,30 +94,16 @@ def read_histogram(estimator: Any, options: Options) -> TreeModel:
             estimator, metadata, options, has_log_link=link["link"] is links.exp
         ),
         base=estimator._baseline_prediction.ravel(),
+        has_margins=True,
         **link,
     )
 
 
-class _Categories:
-    """A categorical column. `X` holds numbers as they are, and text as positions in `table`."""
-
-    def __init__(self, column: int, categories: NDArray[Any]) -> None:
-        values = plain(categories)
-        if None in values and any(map(is_nan, values)):
-            raise TreeOpError(f"column {column} has both None and NaN as categories: use one")
-        # None is sorted last, and is a category like any other to the trees. In `X` it is NaN.
-        named = [value for value in values if value is not None and not is_nan(value)]
-        self.table = None
-        if not all(map(is_number, named)):
-            self.table = category_table(column, named, unseen="minus_one", arrays_hold="values")
-        held = named if self.table is None else range(len(named))
-        self.held = np.array([*held, *[np.nan] * (None in values)], np.float64)
-
-
 def _histogram_tree(
-    predictor: Any, target: int, columns: NDArray[Any], categories: list[_Categories]
+    predictor: Any, target: int, columns: NDArray[Any], held: list[NDArray[np.float64]]
 ) -> Tree:
     nodes = predictor.nodes
+    require_known_fields(predictor, [*vars(predictor), *nodes.dtype.names])
     is_leaf, missing_true = nodes["is_leaf"] != 0, nodes["missing_go_to_left"] != 0
     true_child, false_child = (
         np.where(is_leaf, -1, nodes[side].astype(np.int64)) for side in ("left", "right")
@@ -121,16 +111,12 @@ def _histogram_tree(
     is_set = (nodes["is_categorical"] != 0) & ~is_leaf
     sets = {}
     for node in np.flatnonzero(is_set).tolist():
-        held = categories[nodes["feature_idx"][node]].held
+        own = held[nodes["feature_idx"][node]]
         words = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
-        word, bit = np.divmod(np.arange(len(held)), 32)
-        is_member = (words[word] >> bit & 1) != 0
-        # An unseen category goes with the missing values, so the set lists the other side.
-        if missing_true[node]:
-            is_member = ~is_member
+        split = set_split(own, in_bitset(words, np.arange(len(own))), missing_true[node])
+        if not split.members_go_left:
             true_child[node], false_child[node] = false_child[node], true_child[node]
-        sets[node] = held[is_member & ~np.isnan(held)]
-        missing_true[node] = np.isnan(held[is_member]).any()
+        sets[node], missing_true[node] = split.members, split.nan_is_member
     return Tree(
         true_child=true_child,
         false_child=false_child,

@@ -1,5 +1,6 @@
 """IsolationForest."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -8,8 +9,7 @@ from sklearn.ensemble._iforest import _average_path_length
 
 from ort_treeop.conversion.model import Options, Output
 from ort_treeop.conversion.readers.sklearn.answers import public_answers
-from ort_treeop.conversion.readers.sklearn.fitted import describe
-from ort_treeop.conversion.readers.sklearn.trees import as_forest, as_tree
+from ort_treeop.conversion.readers.sklearn.nodes import FittedTree, trees_model
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
 from ort_treeop.graphs.builder import Graph
@@ -23,7 +23,7 @@ def read(estimator: Any, options: Options) -> TreeModel:
     options.refuse("rounds", source="IsolationForest, which is not boosted")
     sees_all_columns = estimator._max_features == estimator.n_features_in_
     trees = (
-        as_tree(tree, depths + remaining - 1.0, columns=None if sees_all_columns else columns)
+        FittedTree(tree, depths + remaining - 1.0, columns=None if sees_all_columns else columns)
         for tree, columns, depths, remaining in zip(
             estimator.estimators_,
             estimator.estimators_features_,
@@ -44,17 +44,16 @@ def read(estimator: Any, options: Options) -> TreeModel:
 
     # The anomaly score is 2 ** -(mean path length / usual length), or 1/2 for one-row trees.
     usual_length = _average_path_length([estimator._max_samples])[0]
-    metadata = describe(estimator, task="outlier_detection", predict_returns="label")
+    model = trees_model(estimator, trees, 1, task="outlier_detection", predict_returns="label")
 
     def mean_path_length(rows: Any) -> Any:
         return -np.log2(-estimator.score_samples(rows)) * (usual_length or 1.0)
 
-    return TreeModel(
-        as_forest(estimator, trees, 1),
-        metadata,
+    return dataclasses.replace(
+        model,
         answers={"predict": mean_path_length}
         if options.raw_scores
-        else public_answers(estimator, metadata),
+        else public_answers(estimator, model.metadata),
         scale=1 / len(estimator.estimators_),
         base=0.0 if usual_length else 1.0,
         slope=-math.log(2) / (usual_length or 1.0),

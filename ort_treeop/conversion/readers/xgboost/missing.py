@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ort_treeop.conversion.one_hot import change_values
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.forest.forest import Mode
 from ort_treeop.graphs.builder import Graph
@@ -12,9 +13,14 @@ def mark_value(model: TreeModel, missing: float) -> None:
     """The `missing` of a wrapper or a DMatrix."""
 
     def before(graph: Graph, rows: str) -> str:
-        is_missing = graph.of_type(np.float32).add("Equal", _narrowed(graph, rows), missing)
-        marked = graph.add("Where", is_missing, np.nan, rows)
-        return name_columns(graph, marked, rows, range(model.metadata.n_features))
+        def write(values: str) -> str:
+            is_missing = graph.of_type(np.float32).add("Equal", _narrowed(graph, values), missing)
+            return graph.add("Where", is_missing, np.nan, values)
+
+        def compute(value: float) -> float:
+            return np.nan if np.float32(value) == np.float32(missing) else value
+
+        return change_values(graph, rows, model.metadata.n_features, write, compute)
 
     model.before = before
 

@@ -1,8 +1,4 @@
-"""A Pipeline: its steps as standard nodes, in front of the model that it ends in.
-
-The graph gives what `pipeline.predict` gives for rows of the graph's type. That type is float64
-unless the caller says otherwise, because the steps compute in the precision that they are given.
-"""
+"""A Pipeline: its steps as standard nodes, in front of the model that it ends in."""
 
 import dataclasses
 import functools
@@ -14,22 +10,33 @@ from sklearn import preprocessing
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 
+from ort_treeop.conversion.column_types import RowTypes
+from ort_treeop.conversion.margin import Derived
 from ort_treeop.conversion.model import Answers, Emitted, Model, Options
-from ort_treeop.conversion.readers.sklearn.answers import Answered, changes_answers, public_answers
+from ort_treeop.conversion.one_hot import OneHotRows
+from ort_treeop.conversion.readers.sklearn.answers import answered_by
 from ort_treeop.conversion.readers.sklearn.fitted import feature_names, known_class, name_of
+from ort_treeop.conversion.readers.sklearn.known import require_known
+from ort_treeop.conversion.readers.sklearn.members import read_member, row_types
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.matrix import PREFIX as PREFIX
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
+    Block,
     Matrix,
     MatrixColumn,
+    Name,
+    Writer,
+    narrowed,
     require_exact,
 )
-from ort_treeop.conversion.readers.sklearn.pipeline.steps import apply, is_skipped
+from ort_treeop.conversion.readers.sklearn.pipeline.steps import (
+    apply,
+    is_skipped,
+    refuse_vectorizers,
+)
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.column_names import name_columns
 from ort_treeop.metadata import Metadata
-from ort_treeop.metadata import read_metadata as read_metadata
-from ort_treeop.metadata import write_metadata as write_metadata
 
 # Steps through which an entry that a sparse matrix leaves out stays left out, as NaN stays NaN.
 _ENTRYWISE = (
@@ -46,23 +53,27 @@ def read(pipeline: Any, options: Options) -> Model:
     if is_skipped(final):
         raise TreeOpError("the Pipeline does not end in a model")
     model = PipelineModel(steps, final, options) if steps else options.read_inner(final)
-    if changes_answers(options):
-        return model
-    return Answered(model, public_answers(pipeline, model.metadata))
+    return answered_by(pipeline, model, options)
 
 
 class PipelineModel:
+    dtype = np.dtype(np.float64)
+
     def __init__(self, steps: list[Any], final: Any, options: Options) -> None:
-        self._steps = steps
-        self.dtype = np.dtype(np.float64) if options.dtype is None else options.dtype
-        described = next((step for step in steps if hasattr(step, "n_features_in_")), None)
+        for step in steps:
+            refuse_vectorizers(step)
+        described = next((s for s in (*steps, final) if hasattr(s, "n_features_in_")), None)
         if described is None:
             raise TreeOpError(f"the Pipeline's {name_of(steps[0])} is not fitted: call fit first")
-        self._n_features, self._names = int(described.n_features_in_), feature_names(described)
-        matrix, inputs = self._transform(Graph(self.dtype), "X")
+        n_features, self._names = int(described.n_features_in_), feature_names(described)
+        matrix, inputs = _input_matrix(n_features, row_types(options)), Inputs(self._names)
+        for step in steps:
+            matrix = apply(step, matrix, inputs)
         if not matrix.columns:
             raise TreeOpError("no column reaches the Pipeline's model")
-        self._inner = options.read_inner(final, example=None)
+        self._columns = matrix.columns
+        given = RowTypes(matrix.typing, [column.type for column in matrix.columns], matrix.sparse)
+        self._inner = read_member(final, options, example=None, row_types=given)
         self.answers: Answers = {
             name: functools.partial(_behind, steps, answer)
             for name, answer in self._inner.answers.items()
@@ -70,42 +81,62 @@ class PipelineModel:
 
         inner = self._inner.metadata
         _check_what_the_model_gets(final, inner, matrix, inputs)
-        keeps_absent = inner.sparse_absent == "zero" or all(
-            isinstance(s, _ENTRYWISE) for s in steps
-        )
+        absent = inner.sparse_absent
+        if matrix.sparse is not None:
+            absent = "zero"
+        elif absent != "zero" and not all(isinstance(step, _ENTRYWISE) for step in steps):
+            absent = "undefined"
         self.metadata = dataclasses.replace(
             inner,
             trainer="sklearn",
-            n_features=self._n_features,
+            n_features=n_features,
             precision="float64",
             feature_names=self._names,
             categories=inputs.tables(),
-            unused_columns=inputs.unused(self._n_features),
-            sparse_absent=inner.sparse_absent if keeps_absent else "undefined",
-            other_arrays="exact",
+            unused_columns=inputs.unused(n_features),
+            sparse_absent=absent,
+            object_arrays="float64",
             category_types_give="values",
             libsvm_first_index=None,
         )
 
     def emit(self, graph: Graph, rows: str) -> Emitted:
-        matrix, _ = self._transform(graph, rows)
-        if matrix.sparse and self._inner.metadata.sparse_absent == "missing":
-            is_absent = matrix.graph.add("Equal", matrix.name, 0)
-            matrix = dataclasses.replace(
-                matrix, name=matrix.graph.add("Where", is_absent, np.nan, matrix.name)
-            )
-        dtype = np.result_type(graph.dtype, matrix.stored)
-        inner = self._inner.emit(graph.of_type(dtype), matrix.value_as(dtype))
-        columns = inner.tree_columns or range(len(matrix.columns))
-        sources = tuple(None if n is None else matrix.columns[n].source for n in columns)
-        return Emitted(inner.outputs, sources)
+        writer, columns = Writer(graph, rows), self._columns
+        dtype = np.result_type(graph.dtype, writer.holding_type(columns))
+        matrix = writer.join(columns, dtype)
+        name_columns(graph, matrix, rows, (_for_inspect(column.name) for column in columns))
+        if isinstance(matrix, OneHotRows):
+            names = (_for_inspect(column.name) for column in narrowed(columns)[0])
+            name_columns(graph, matrix.narrow, rows, names)
+        inner = self._inner.emit(graph.of_type(dtype), matrix)
 
-    def _transform(self, graph: Graph, rows: str) -> tuple[Matrix, Inputs]:
-        columns = tuple(MatrixColumn(graph.dtype, source=n) for n in range(self._n_features))
-        matrix, inputs = Matrix(graph.proto, rows, columns), Inputs(self._names)
-        for step in self._steps:
-            matrix = apply(step, matrix, inputs)
-        return matrix, inputs
+        read = inner.tree_columns or range(len(columns))
+        behind = [Derived(column.sources, self._text(column.name)) for column in columns]
+        return Emitted(
+            inner.outputs,
+            tuple(None if n is None else columns[n].source for n in read),
+            inner.margin.behind(behind),
+        )
+
+    def _text(self, name: Name) -> str:
+        def text(piece: str | int) -> str:
+            if isinstance(piece, str):
+                return piece
+            return self._names[piece] if self._names else f"x[{piece}]"
+
+        return "".join(map(text, name))
+
+
+def _input_matrix(width: int, given: RowTypes) -> Matrix:
+    block, types = Block(width), given.columns or range(width)
+    if len(types) != width:
+        raise TreeOpError(f"a Pipeline was fitted on {width} columns, but gets {len(types)}")
+    columns = (MatrixColumn(block, n, types[n], (n,), (n,)) for n in range(width))
+    return Matrix(given.typing, tuple(columns), given.sparse)
+
+
+def _for_inspect(name: Name) -> Name | str | int:
+    return name[0] if len(name) == 1 else name
 
 
 def _behind(steps: list[Any], answer: Callable[[Any], Any], rows: Any) -> Any:
@@ -116,6 +147,7 @@ def _behind(steps: list[Any], answer: Callable[[Any], Any], rows: Any) -> Any:
 
 def _flattened(pipeline: Any) -> list[Any]:
     """The steps, with those of a last step that is itself a Pipeline."""
+    require_known(pipeline, Pipeline)
     if not pipeline.steps:
         raise TreeOpError("the Pipeline has no steps")
     *steps, final = (step for _, step in pipeline.steps)
@@ -135,4 +167,6 @@ def _check_what_the_model_gets(final: Any, inner: Metadata, matrix: Matrix, inpu
         if categories.column is None:
             raise TreeOpError(f"the {name_of(final)} does not record which columns are categories")
         inputs.pass_on(numbers.pop(categories.column), categories)
+    for number in inner.unused_columns:
+        del numbers[number]
     inputs.use_as_numbers(numbers.values(), final)

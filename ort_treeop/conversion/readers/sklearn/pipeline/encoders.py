@@ -1,137 +1,184 @@
-"""OneHotEncoder, OrdinalEncoder and TargetEncoder, on numbers or text.
+"""Encoders that are look-up tables, on numbers or text.
 
 An encoder is asked what it gives for each category, for a missing value and for an unseen one, and
 the graph looks its answers up. So dropped and infrequent categories need no rules of their own.
 """
 
-import copy
 import dataclasses
+import itertools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 from sklearn.preprocessing import OneHotEncoder
 
-from ort_treeop.conversion.readers.sklearn.categories import is_nan, is_number
-from ort_treeop.conversion.readers.sklearn.fitted import name_of, plain
+from ort_treeop.conversion.column_types import TypeOf
+from ort_treeop.conversion.one_hot import Hot
+from ort_treeop.conversion.readers.sklearn.categories import (
+    NAN,
+    OTHER_GAP,
+    as_keys,
+    is_gap,
+    is_number,
+)
+from ort_treeop.conversion.readers.sklearn.fitted import name_of, plain_output
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
+    Block,
     Matrix,
     MatrixColumn,
+    Writer,
+    derived,
     require_exact,
-    side_by_side,
 )
+from ort_treeop.conversion.readers.sklearn.precision import WIDE, Value, note_fitted_type
 from ort_treeop.errors import TreeOpError
-from ort_treeop.graphs.builder import ML_DOMAIN
 
 
 @dataclasses.dataclass
-class _Questions:
-    """For one column: the values that `X` may hold, then NaN, then any other."""
+class Questions:
+    """For one column: each value that it may hold, then NaN, then any other."""
 
+    encoder: Any
+    column: MatrixColumn
     held: list[float]
+    is_coded: bool
+    """`X` holds positions in a category table."""
     asked: list[Any]
     """What the encoder receives for each."""
     refused: NDArray[np.bool_]
 
+    @classmethod
+    def about(
+        cls, encoder: Any, column: MatrixColumn, categories: Any, closed: bool, inputs: Inputs
+    ) -> "Questions":
+        """If `closed`, the encoder refuses any value but its `categories`."""
+        require_exact([column], encoder)
+        known = dict.fromkeys(as_keys(categories))
+        keys = known | dict(column.fills)
+        named, gaps = [each for each in keys if not is_gap(each)], [NAN]
+        # Only among objects is None another value than NaN.
+        has_objects = None in keys or (NAN in known and categories.dtype == object)
+        is_coded = has_objects or not all(map(is_number, named))
+        if is_coded:
+            held = [*inputs.codes(column, named, closed=closed), OTHER_GAP]
+            # None survives an imputer of NaN, so a known None was the gap in training.
+            trained = known if None in known else keys
+            gaps = [NAN, None] if inputs.usual_gap(column, trained) is None else [None, NAN]
+        else:
+            inputs.use_as_numbers([dataclasses.replace(column, fills={})], encoder)
+            held = named
+        # A value of the categories' own kind, as the encoder sorts what it does not know.
+        strangers: Any = itertools.count()
+        if any(isinstance(each, str) for each in known):
+            strangers = map(str, strangers)
+        asked = [column.fills.get(each, each) for each in [*named, *gaps]]
+        asked.append(next(each for each in strangers if each not in known))
+        refused = np.array([closed and each not in known for each in asked])
+        asked = [next(iter(known)) if no else each for each, no in zip(asked, refused, strict=True)]
+        return cls(encoder, column, list(held), is_coded, asked, refused)
+
+    def looked_up(self, answers: NDArray[Any], type_of: TypeOf) -> list[MatrixColumn]:
+        """The columns that hold a row of `answers` for each question."""
+        block, width = self._block(answers.astype(np.float64)), answers.shape[1]
+        suffixes = [(f" {n}",) for n in range(width)] if width > 1 else [()]
+        return [
+            derived(block, n, type_of, ("encoded ", *self.column.subject, *suffix), [self.column])
+            for n, suffix in enumerate(suffixes)
+        ]
+
+    def one_hot(self, answers: Any, type_of: TypeOf) -> list[MatrixColumn]:
+        """The same for a sparse matrix of zeros and ones, as tests of the category."""
+        categories, codes = self._categories()
+        answers, n_held, columns = answers.tocsc(), len(self.held), []
+        for start, stop in itertools.pairwise(answers.indptr.tolist()):
+            hot = [n for n in answers.indices[start:stop].tolist() if not self.refused[n]]
+            label = self.asked[min(hot)] if hot else None
+            is_inverted = n_held + 1 in hot  # It is on for all unseen values, so list the rest.
+            if is_inverted:
+                hot = sorted({*range(n_held + 1)}.difference(hot))
+            members = tuple(codes[n] for n in hot if n < n_held)
+            test = Hot(members, n_held in hot, float(is_inverted), float(not is_inverted))
+            is_rest = is_inverted or len({self.asked[n] for n in hot}) > 1
+            name = (*self.column.subject, " is infrequent" if is_rest else f" = {label}")
+            columns.append(categories.with_hot(test, type_of, name))
+        return columns
+
+    def _categories(self) -> tuple[MatrixColumn, list[int]]:
+        """A column of small whole numbers that tells the categories apart, and their numbers."""
+        column = dataclasses.replace(self.column, fills={})
+        if self.is_coded and not self.refused.any():
+            return column, list(map(int, self.held))
+        codes, name = list(range(len(self.held))), ("category of ", *column.subject)
+        if all(float(each).is_integer() and abs(each) < 2**24 - 1 for each in self.held):
+            codes, name = list(map(int, self.held)), column.name
+        unseen = min([0, *codes]) - 1
+        block = self._block(np.array([*codes, np.nan, unseen])[:, None])
+        return derived(block, 0, column.type, name, [column]), codes
+
+    def _block(self, answers: NDArray[np.float64]) -> Block:
+        def write(writer: Writer) -> Value:
+            graph, keys = writer.graph.of_type(WIDE), [*self.held, np.nan]
+            given = writer.join([self.column], WIDE)
+            if answers.shape[1] == 1 and not self.refused.any():
+                found = graph.look_up(given, keys, answers[:-1, 0], answers[-1, 0])
+            else:
+                numbers = np.where(self.refused, len(answers), np.arange(len(answers)))
+                row = graph.look_up(graph.columns(given, 0), keys, numbers[:-1], numbers[-1])
+                node = graph.node("Gather", [answers, row])
+                # A refused category is out of range here, and the error quotes the node's name.
+                # Telemetry may quote it too, so it holds no column's name.
+                place = " and ".join(map(str, self.column.sources[:3]))
+                node.name += (
+                    f": the {name_of(self.encoder)} has not seen this category of column {place}"
+                )
+                found = node.output[0]
+            with np.errstate(over="ignore"):
+                fits = np.array_equal(answers, answers.astype(writer.graph.dtype), equal_nan=True)
+            dtype = writer.graph.dtype if fits else WIDE
+            return Value(Value(found, WIDE).cast(graph, dtype), dtype)
+
+        return Block(answers.shape[1], write)
+
 
 def encode(encoder: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
-    require_exact(matrix.columns, encoder)
-    questions = [
-        _questions(encoder, plain(categories), column, inputs)
-        for categories, column in zip(encoder.categories_, matrix.columns, strict=True)
-    ]
+    """OneHotEncoder, OrdinalEncoder and TargetEncoder."""
+    closed = getattr(encoder, "handle_unknown", None) == "error"
+    questions = []
+    for categories, column in zip(encoder.categories_, matrix.columns, strict=True):
+        note_fitted_type(matrix.typing, column.type, categories.dtype)
+        questions.append(Questions.about(encoder, column, categories, closed, inputs))
     answers = _ask(encoder, questions)
     is_one_hot = isinstance(encoder, OneHotEncoder)
     widths = [answers.shape[1] // len(questions)] * len(questions)
     if is_one_hot:
         widths = encoder._n_features_outs
-    graph, parts = matrix.graph, []
-    for number, (asked, end) in enumerate(zip(questions, np.cumsum(widths), strict=True)):
-        if widths[number] == 0:
-            continue
-        block = answers[: len(asked.asked), end - widths[number] : end]
-        # Of a one-hot row only the hot position is kept, or the table would grow as a square.
-        positions = np.arange(1, widths[number] + 1)
-        rows = (block @ positions)[:, None] if is_one_hot else block
-        lookup = graph.node(
-            "Gather", [graph.constant(rows, np.float64), _row_number(matrix, number, asked)]
-        )
-        # A refused category is out of range here, and ONNX Runtime's error quotes the node's name.
-        described = inputs.describe(matrix.columns[number])
-        lookup.name += f": the {name_of(encoder)} has not seen this category of {described}"
-        name = lookup.output[0]
-        if is_one_hot:
-            name = graph.add("Equal", name, graph.constant(positions, np.float64))
-        dtype = bool if is_one_hot else np.float64
-        parts.append(
-            matrix.followed_by(name, dtype, [MatrixColumn(answers.dtype)] * widths[number])
-        )
-    return side_by_side(matrix, parts, sparse=is_one_hot and encoder.sparse_output)
+    columns = []
+    for each, width, end in zip(questions, widths, np.cumsum(widths), strict=True):
+        own = answers[: len(each.asked), end - width : end]
+        columns += (each.one_hot if is_one_hot else each.looked_up)(own, answers.dtype.name)
+    return Matrix(matrix.typing, tuple(columns), is_one_hot and encoder.sparse_output)
 
 
-def _questions(
-    encoder: Any, categories: list[Any], column: MatrixColumn, inputs: Inputs
-) -> _Questions:
-    has_nan = any(map(is_nan, categories))
-    if None in categories and (has_nan or None in column.fills):
-        raise TreeOpError(
-            f"{inputs.describe(column)} spells a missing value both as None and as NaN, which the "
-            "graph cannot tell apart: use NaN alone, and fit again"
-        )
-    known = {None if is_nan(category) else category for category in categories}
-    named = [each for each in dict.fromkeys([*categories, *column.fills]) if each is not None]
-    named = [each for each in named if not is_nan(each)]
-    closed = getattr(encoder, "handle_unknown", None) == "error"
-    if all(map(is_number, named)):
-        inputs.use_as_numbers([dataclasses.replace(column, fills={})], encoder)
-        held = named
-    else:
-        held = inputs.codes(column, named, closed=closed)
-    # A value of the categories' own kind, as the encoder sorts what it does not know.
-    strangers: Any = range(len(known) + 1)
-    if any(isinstance(each, str) for each in known):
-        strangers = map(str, strangers)
-    stranger = next(each for each in strangers if each not in known)
-
-    asked = [*(column.fills.get(each, each) for each in [*named, None]), stranger]
-    refused = np.array([closed and each not in known for each in asked])
-    missing = None if None in categories else np.nan
-    asked = [missing if each is None else each for each in asked]
-    asked = [categories[0] if no else each for each, no in zip(asked, refused, strict=True)]
-    return _Questions(held, asked, refused)
-
-
-def _ask(encoder: Any, questions: list[_Questions]) -> Any:
-    """The encoder's output for all columns' questions at once: sparse if it is one-hot."""
+def question_rows(questions: Sequence[Questions]) -> NDArray[Any]:
+    """All columns' questions side by side. A short list is filled up with its first."""
     rows = np.empty((max(len(each.asked) for each in questions), len(questions)), object)
     for column, each in enumerate(questions):
         rows[:, column] = each.asked + each.asked[:1] * (len(rows) - len(each.asked))
-    encoder = copy.copy(encoder)
-    encoder._sklearn_output_config = {"transform": "default"}
+    return rows
+
+
+def _ask(encoder: Any, questions: list[Questions]) -> Any:
+    """The encoder's output for all the questions: sparse if it is one-hot."""
+    encoder = plain_output(encoder)
     if isinstance(encoder, OneHotEncoder):
         encoder.sparse_output = True
     with warnings.catch_warnings(action="ignore"):
         try:
-            return encoder.transform(rows)
+            return encoder.transform(question_rows(questions))
         except (ValueError, TypeError) as error:
             raise TreeOpError(
                 f"cannot read the {name_of(encoder)}'s categories: {error}"
             ) from error
-
-
-def _row_number(matrix: Matrix, column: int, questions: _Questions) -> str:
-    numbers = np.arange(len(questions.asked))
-    numbers[questions.refused] = len(numbers)
-    graph = matrix.graph
-    node = graph.node(
-        "LabelEncoder",
-        [graph.cast(graph.columns(matrix.name, column), np.float64)],
-        domain=ML_DOMAIN,
-        keys_tensor=onnx.numpy_helper.from_array(np.array([*questions.held, np.nan], np.float64)),
-        values_tensor=onnx.numpy_helper.from_array(numbers[:-1].astype(np.int64)),
-        default_tensor=onnx.numpy_helper.from_array(numbers[-1:].astype(np.int64)),
-    )
-    return str(node.output[0])

@@ -5,73 +5,132 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.conversion.readers.sklearn.categories import is_nan
-from ort_treeop.conversion.readers.sklearn.fitted import plain
+from ort_treeop.conversion.column_types import FLOAT32, FLOAT64, Choice, TypeOf
+from ort_treeop.conversion.readers.sklearn.categories import NAN, OTHER_GAP, is_nan
+from ort_treeop.conversion.readers.sklearn.fitted import name_of, plain
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
     Matrix,
-    MatrixColumn,
+    derived,
     require_exact,
     side_by_side,
 )
+from ort_treeop.conversion.readers.sklearn.pipeline.numeric import computed
+from ort_treeop.conversion.readers.sklearn.precision import note_fitted_type
 from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.builder import Graph
 
 
 def impute(imputer: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
+    type_of: TypeOf = FLOAT64
+    if imputer._fit_dtype.kind != "O":
+        keeps_integers = imputer.strategy in ("most_frequent", "constant")
+        type_of = matrix.type("numbers" if keeps_integers else "floats")
+    note_fitted_type(matrix.typing, type_of, imputer._fit_dtype)
+    matrix = matrix.retyped(type_of)
     kept = [n for n, statistic in enumerate(plain(imputer.statistics_)) if not is_nan(statistic)]
-    parts = [_filled(imputer, matrix.select(kept), kept, inputs)] if kept else []
-    if imputer.add_indicator:
-        parts.append(indicate(imputer.indicator_, matrix, inputs))
-    return side_by_side(matrix, parts, sparse=matrix.sparse)
-
-
-def _filled(imputer: Any, matrix: Matrix, kept: list[int], inputs: Inputs) -> Matrix:
-    """Fill numbers in the graph, and leave text for the encoder that must follow."""
     # Since 1.8, scikit-learn first casts the statistics to the type that it was fitted on.
     statistics = imputer.statistics_[kept]
     fills = plain(statistics.astype(getattr(imputer, "_fill_dtype", statistics.dtype)))
-    dtype = np.dtype(np.float64) if imputer._fit_dtype.kind == "O" else matrix.stored
-    marker, columns = _marker(imputer), []
-    for column, fill in zip(matrix.columns, fills, strict=True):
+    filled = _filled(imputer, matrix.select(kept), fills, type_of, inputs)
+    if not imputer.add_indicator:
+        return filled
+    return side_by_side(
+        matrix, [filled, indicate(imputer.indicator_, matrix, inputs)], matrix.sparse
+    )
+
+
+def _filled(
+    imputer: Any, matrix: Matrix, fills: list[Any], type_of: TypeOf, inputs: Inputs
+) -> Matrix:
+    """Fill numbers in the graph, and leave text for the encoder that must follow."""
+    markers, columns, numbers = _markers(imputer), list(matrix.columns), []
+    for number, (column, fill) in enumerate(zip(matrix.columns, fills, strict=True)):
         if isinstance(fill, str):
-            texts = {marker: fill, **column.fills}
-            columns.append(dataclasses.replace(column, dtype=dtype, fills=texts))
-        else:
+            earlier = {old: fill if new in markers else new for old, new in column.fills.items()}
+            texts = dict.fromkeys(markers, fill) | earlier
+            columns[number] = dataclasses.replace(column, fills=texts)
+        elif not isinstance(markers[0], str):
             inputs.use_as_numbers([column], imputer)
-            columns.append(MatrixColumn(dtype, inexact_step=column.inexact_step))
-    name, graph = matrix.value_as(dtype), matrix.graph
-    is_number = [not isinstance(fill, str) for fill in fills]
-    if any(is_number) and not isinstance(marker, str):
-        gaps = graph.add("And", _gaps(imputer, matrix), graph.constant(is_number, bool))
-        numbers = [0 if isinstance(fill, str) else fill for fill in fills]
-        name = graph.add("Where", gaps, graph.constant(numbers, dtype), name)
-    return matrix.followed_by(name, dtype, columns, sparse=matrix.sparse)
+            has_no_gaps = column.hot and NAN in markers and not is_nan(sum(column.hot[1][2:]))
+            numbers += [] if has_no_gaps else [number]
+    if not numbers:
+        return matrix.of(columns)
+
+    given, values = matrix.select(numbers), [fills[number] for number in numbers]
+    if None in values:
+        raise TreeOpError(
+            f"the {name_of(imputer)} fills gaps with None, which was a column's commonest value: "
+            "use NaN for gaps, and fit again"
+        )
+
+    def write(graph: Graph, rows: str) -> str:
+        return graph.add("Where", _gaps(graph, rows, markers), values, rows)
+
+    block = computed(given, _choice(imputer, given, type_of, values), len(numbers), write)
+    for index, number in enumerate(numbers):
+        column = columns[number]
+        columns[number] = derived(block, index, type_of, ("imputed ", *column.subject), [column])
+    return matrix.of(columns)
 
 
 def indicate(indicator: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
-    if len(indicator.features_) == 0:
-        return matrix.emptied()
-    source = matrix.select(indicator.features_)
-    if _marker(indicator) is None:
-        inputs.use_gaps(source.columns)
+    given, markers = matrix.select(indicator.features_), _markers(indicator)
+    if not given.columns:
+        return given
+    if isinstance(markers[0], str):
+        raise TreeOpError(f"an indicator of the text {markers[0]!r} does not convert: use NaN")
+    if _is_number(markers[0]):
+        inputs.use_as_numbers(given.columns, indicator)
     else:
-        inputs.use_as_numbers(source.columns, indicator)
-    columns = [MatrixColumn(np.dtype(bool))] * len(source.columns)
+        inputs.use_gaps(given.columns)
+
+    def write(graph: Graph, rows: str) -> str:
+        gaps = _gaps(graph, rows, markers)
+        usual, other = np.array([inputs.gap_codes(c, markers) for c in given.columns]).T
+        if other.any() or not usual.all():
+            gaps = graph.add("And", gaps, graph.constant(usual, bool))
+            is_other = graph.add("Equal", rows, np.where(other, OTHER_GAP, np.nan))
+            gaps = graph.add("Or", gaps, is_other)
+        return graph.cast(gaps, graph.dtype)
+
+    choice = _choice(indicator, given, matrix.type("numbers"), [])
+    block = computed(given, choice, len(given.columns), write)
+    columns = (
+        dataclasses.replace(
+            derived(block, n, "bool", (*column.subject, " is missing"), [column]), inexact_step=None
+        )
+        for n, column in enumerate(given.columns)
+    )
     sparse = matrix.sparse if indicator.sparse == "auto" else indicator.sparse
-    return source.followed_by(_gaps(indicator, source), bool, columns, sparse=sparse)
+    return Matrix(matrix.typing, tuple(columns), sparse)
 
 
-def _marker(step: Any) -> Any:
-    """The value that stands for a missing one; None for NaN, None and pandas' NA alike."""
+def _markers(step: Any) -> list[Any]:
+    """The values that stand for a missing one. pandas' NA stands for None and NaN alike."""
     (value,) = plain([step.missing_values])
-    return value if isinstance(value, str | int | float) and not is_nan(value) else None
+    if value is None or isinstance(value, str | int | float):
+        return [NAN if is_nan(value) else value]
+    return [NAN, None]
 
 
-def _gaps(step: Any, matrix: Matrix) -> str:
-    marker = _marker(step)
-    if isinstance(marker, str):
-        raise TreeOpError(f"an indicator of the text {marker!r} does not convert: use NaN instead")
-    if marker is None:
-        return matrix.graph.add("IsNaN", matrix.name)
-    require_exact(matrix.columns, step)
-    return matrix.graph.add("Equal", matrix.name, marker)
+def _is_number(marker: Any) -> bool:
+    return isinstance(marker, int | float) and marker is not NAN
+
+
+def _choice(step: Any, given: Matrix, type_of: TypeOf, constants: list[Any]) -> Choice:
+    """The precision matters only if float32 would round a constant."""
+    marker = _markers(step)[0]
+    if _is_number(marker):
+        require_exact(given.columns, step)
+        constants = [*constants, marker]
+    exact = np.array(constants, np.float64)
+    with np.errstate(over="ignore"):
+        rounds = (exact.astype(np.float32) != exact).any()
+    return Choice(name_of(step), type_of, (FLOAT32,) if rounds else ())
+
+
+def _gaps(graph: Graph, rows: str, markers: list[Any]) -> str:
+    if _is_number(markers[0]):
+        return graph.add("Equal", rows, markers[0])
+    return graph.add("IsNaN", rows)

@@ -1,39 +1,96 @@
 """Hand each step of a Pipeline to its converter, and follow the steps that hold others."""
 
-from collections.abc import Callable
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn import compose, impute, pipeline, preprocessing
+from sklearn import compose, feature_extraction, impute, pipeline, preprocessing
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils._set_output import _get_output_config
 
+from ort_treeop.conversion.column_types import Choice
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of, require_fitted
-from ort_treeop.conversion.readers.sklearn.pipeline import encoders, imputers, numeric
+from ort_treeop.conversion.readers.sklearn.known import require_known
+from ort_treeop.conversion.readers.sklearn.pipeline import (
+    arithmetic,
+    encoders,
+    foreign,
+    functions,
+    imputers,
+    numeric,
+    projections,
+    ranks,
+)
+from ort_treeop.conversion.readers.sklearn.pipeline.formula import Formula
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, MatrixColumn, side_by_side
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, derived, side_by_side
 from ort_treeop.errors import TreeOpError
+
+_VECTORIZERS = (
+    feature_extraction.DictVectorizer,
+    feature_extraction.FeatureHasher,
+    feature_extraction.text.CountVectorizer,
+    feature_extraction.text.HashingVectorizer,
+)
 
 
 def is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
+def refuse_vectorizers(step: Any) -> None:
+    """Also those inside the step. They take no table, so they have no count of columns."""
+    held = step.get_params(deep=True).values() if hasattr(step, "get_params") else ()
+    for each in (step, *held):
+        if isinstance(each, _VECTORIZERS):
+            raise TreeOpError(
+                f"cannot convert the step {name_of(each)}, which takes documents or dicts, not "
+                "columns of numbers or categories: convert the steps after it (pipeline[1:], or "
+                "pipeline[-1]), and give them the matrix that it makes"
+            )
+
+
 def apply(step: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
-    """Append the nodes of `step.transform`."""
+    """What `step.transform` makes of the matrix."""
     if is_skipped(step):
         return matrix
     if not matrix.columns:
         raise TreeOpError(f"no column reaches the step {name_of(step)}")
     kind = known_class(step, _CONVERTERS)
-    if type(step).__module__.partition(".")[0] == "sklearn" and kind is not pipeline.Pipeline:
+    if kind is pipeline.Pipeline:
+        require_known(step, kind)
+        return _chain(step, matrix, inputs)
+    if type(step).__module__.partition(".")[0] == "sklearn":
         require_fitted(step)
     if getattr(step, "n_features_in_", len(matrix.columns)) != len(matrix.columns):
         raise TreeOpError(
             f"the step {name_of(step)} was fitted on {step.n_features_in_} columns, "
             f"but gets {len(matrix.columns)}"
         )
-    return (numeric.transform if kind is None else _CONVERTERS[kind])(step, matrix, inputs)
+    if kind is None:
+        formula = foreign.through_skl2onnx(step, len(matrix.columns))
+        return _put_out(step, numeric.transform(step, formula, matrix, inputs))
+    if kind is not SelectorMixin:  # Whatever else a selector holds, it says what it keeps.
+        require_known(step, kind)
+    return _put_out(step, _CONVERTERS[kind](step, matrix, inputs))
+
+
+def _container(step: Any) -> Any:
+    """What `set_output` asks for: `default`, `pandas` or `polars`."""
+    return _get_output_config("transform", step)["dense"]
+
+
+def _put_out(step: Any, matrix: Matrix) -> Matrix:
+    container = _container(step)
+    if container == "default" or isinstance(step, preprocessing.FunctionTransformer):
+        return matrix
+    if container not in ("pandas", "polars"):
+        raise TreeOpError(f"the {name_of(step)} puts out {container} tables, which we do not know")
+    held = functools.cache(lambda type_of: matrix.typing.common(container, [type_of]))
+    columns = (dataclasses.replace(each, type=held(each.type)) for each in matrix.columns)
+    return Matrix(matrix.typing, tuple(columns), sparse=False)
 
 
 def _chain(steps: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
@@ -49,7 +106,7 @@ def _by_column(composite: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
         for name, step, _ in composite.transformers_
         if step != "drop" and len(indices[name])
     ]
-    return side_by_side(matrix, parts, sparse=composite.sparse_output_, as_frame=_framed(composite))
+    return _joined(composite, matrix, parts, composite.sparse_output_)
 
 
 def _union(composite: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
@@ -58,12 +115,16 @@ def _union(composite: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
         for name, step in composite.transformer_list
         if step != "drop"
     ]
-    sparse = any(part.sparse for part in parts)
-    return side_by_side(matrix, parts, sparse=sparse, as_frame=_framed(composite))
+    layouts = {part.sparse for part in parts}
+    return _joined(
+        composite, matrix, parts, True in layouts or (None if None in layouts else False)
+    )
 
 
-def _framed(step: Any) -> bool:
-    return bool(_get_output_config("transform", step)["dense"] != "default")
+def _joined(composite: Any, source: Matrix, parts: Sequence[Matrix], sparse: bool | None) -> Matrix:
+    if _container(composite) == "default":
+        return side_by_side(source, parts, sparse)
+    return source.of(column for part in parts for column in part.columns)
 
 
 def _weighted(composite: Any, name: str, matrix: Matrix, inputs: Inputs) -> Matrix:
@@ -71,35 +132,48 @@ def _weighted(composite: Any, name: str, matrix: Matrix, inputs: Inputs) -> Matr
     if weight is None or not matrix.columns:
         return matrix
     inputs.use_as_numbers(matrix.columns, composite)
-    dtype, graph = np.result_type(matrix.stored, weight), matrix.graph
-    product = graph.add("Mul", matrix.value_as(dtype), graph.constant(weight, dtype))
-    columns = [MatrixColumn(dtype, inexact_step=column.inexact_step) for column in matrix.columns]
-    return matrix.followed_by(product, dtype, columns, sparse=matrix.sparse)
+    typing, least = matrix.typing, np.result_type(np.float16, weight).name
+    columns = list(matrix.columns)
+    for own, numbers in matrix.by_type().items():
+        type_of = typing.common("floats", [typing.common("array", [own])])
+        type_of = typing.common("numbers", [type_of, least])
+        block = numeric.computed(
+            matrix.select(numbers),
+            Choice(name_of(composite), type_of),
+            len(numbers),
+            lambda graph, rows: graph.add("Mul", rows, weight),
+        )
+        for index, n in enumerate(numbers):
+            label = ("weighted ", *columns[n].subject)
+            columns[n] = derived(block, index, type_of, label, [columns[n]])
+    return matrix.of(columns)
 
 
 def _select(selector: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
-    return matrix.select(selector.get_support(indices=True))
+    kept = matrix.select(selector.get_support(indices=True))
+    return kept.retyped(matrix.type("numbers")) if _container(selector) == "default" else kept
 
 
-def _function(step: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
-    if step.func is None:
-        return matrix
-    if step.func is not np.float32:
-        return numeric.transform(step, matrix, inputs)
-    inputs.use_as_numbers(matrix.columns, step)
-    columns = [MatrixColumn(np.dtype(np.float32))] * len(matrix.columns)
-    return matrix.followed_by(matrix.name, matrix.stored, columns)
+Converter = Callable[[Any, Matrix, Inputs], Matrix]
 
 
-_CONVERTERS: dict[type, Callable[[Any, Matrix, Inputs], Matrix]] = {
+def _by_formula(formula: Callable[[Any], Formula]) -> Converter:
+    return lambda step, matrix, inputs: numeric.transform(step, formula(step), matrix, inputs)
+
+
+_CONVERTERS: dict[type, Converter] = {
     pipeline.Pipeline: _chain,
     pipeline.FeatureUnion: _union,
     compose.ColumnTransformer: _by_column,
     SelectorMixin: _select,
-    preprocessing.FunctionTransformer: _function,
+    preprocessing.FunctionTransformer: functions.apply_function,
     preprocessing.OneHotEncoder: encoders.encode,
     preprocessing.OrdinalEncoder: encoders.encode,
     preprocessing.TargetEncoder: encoders.encode,
+    preprocessing.KBinsDiscretizer: ranks.discretize,
+    preprocessing.QuantileTransformer: _by_formula(ranks.quantile_transformer),
     impute.SimpleImputer: imputers.impute,
     impute.MissingIndicator: imputers.indicate,
+    **{kind: _by_formula(each) for kind, each in arithmetic.FORMULAS.items()},
+    **{kind: _by_formula(each) for kind, each in projections.FORMULAS.items()},
 }

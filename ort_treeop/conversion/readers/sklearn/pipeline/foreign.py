@@ -1,0 +1,44 @@
+"""A step that we have no formula for: skl2onnx may have one, if it is installed."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ort_treeop.conversion.readers.sklearn.fitted import name_of
+from ort_treeop.conversion.readers.sklearn.pipeline import trials
+from ort_treeop.conversion.readers.sklearn.pipeline.formula import Formula, Output
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.builder import OPSET, Graph
+
+
+def through_skl2onnx(step: Any, width: int) -> Formula:
+    refusal = f"cannot convert the step {name_of(step)}: ort-treeop has no converter for it"
+    remedy = "Give it one with ort_treeop.register_converter"
+    try:
+        import skl2onnx
+    except ImportError as error:  # Also where it is too old for this scikit-learn.
+        raise TreeOpError(
+            f"{refusal}, and skl2onnx, which may, cannot be imported ({error}). {remedy}"
+        ) from error
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            model = skl2onnx.to_onnx(step, np.zeros((1, width)), target_opset=OPSET)
+        n_outputs = trials.ask(step, np.ones((1, width)), sparse=False).shape[1]
+    except Exception as error:  # Its converters raise many kinds, and users can add their own.
+        reason = str(error).partition("\n")[0][:200]
+        raise TreeOpError(f"{refusal}, nor has skl2onnx ({reason}). {remedy}") from error
+
+    def write(graph: Graph, rows: str) -> str:
+        inner = onnx.compose.add_prefix_graph(model.graph, f"step_{len(graph.proto.node)}/")
+        graph.proto.node.append(onnx.helper.make_node("Identity", [rows], [inner.input[0].name]))
+        for tensor in inner.initializer:
+            graph.proto.node.append(
+                onnx.helper.make_node("Constant", [], [tensor.name], value=tensor)
+            )
+        graph.proto.node.extend(inner.node)
+        return graph.cast(inner.output[-1].name, graph.dtype)
+
+    outputs = [Output((f"{name_of(step)} {n}",), range(width)) for n in range(n_outputs)]
+    return Formula(write, outputs, exact=False, keeps_sparse=False)

@@ -1,0 +1,122 @@
+"""Write the steps whose arithmetic depends on the types of the user's columns."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ort_treeop.conversion.column_types import (
+    FLOAT32,
+    LAYOUT,
+    SWITCH,
+    Choice,
+    ColumnType,
+    TypeOf,
+    Typing,
+    inexact,
+    is_fixed,
+)
+from ort_treeop.conversion.model import Model, Options
+from ort_treeop.conversion.readers.sklearn.answers import Restated
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.metadata import Metadata
+
+NARROW, WIDE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Value(NamedTuple):
+    name: str
+    dtype: np.dtype
+
+    def cast(self, graph: Graph, dtype: np.dtype) -> str:
+        return self.name if self.dtype == dtype else graph.cast(self.name, dtype)
+
+
+Switch = Callable[[Graph, Callable[[bool], Value]], Value]
+"""Writes a step, given a function that writes its other form (True) or its usual one."""
+
+
+def switch(typing: Typing, choice: Choice) -> Switch:
+    if choice.type != LAYOUT and is_fixed(choice.type):
+        if choice.type in choice.refused_for:
+            raise inexact(choice.step, str(choice.type), "what the steps before it give")
+        return lambda _, form: form(choice.type in choice.other_for)
+    number = len(typing.choices)
+    typing.choices.append(choice)
+
+    def write(graph: Graph, form: Callable[[bool], Value]) -> Value:
+        is_other = typing.own_forms[number]
+        if not (typing.writes_both and choice.other_for):
+            return form(is_other)
+        forms = [form(other).cast(graph, WIDE) for other in (True, False)]
+        node = graph.node("Where", [graph.constant(is_other, bool), *forms])
+        node.name = f"{SWITCH}{number}/{node.name}"
+        return Value(node.output[0], WIDE)
+
+    return write
+
+
+def note_fitted_type(typing: Typing, type_of: TypeOf, dtype: np.dtype) -> None:
+    """A step kept the type in which it was fitted."""
+    if dtype == FLOAT32:
+        typing.shown_float32.update(typing.columns_behind(type_of))
+
+
+def settle(model: Model, typing: Typing, options: Options) -> Model:
+    """Decide which column types the whole model is written for."""
+    if not typing.choices:
+        return model
+    metadata = model.metadata
+    names = metadata.feature_names or range(metadata.n_features)
+    for shown in (typing.shown_float32, set()):
+        typing.made_for = _column_types(metadata, options, shown)
+        try:
+            typing.own_forms = typing.forms(typing.made_for, names)
+            break
+        except TreeOpError:  # It may still be exact for float64 rows.
+            if not shown:
+                raise
+    typing.writes_both = options.any_types
+
+    coded = {*metadata.unused_columns, *(table.column for table in metadata.categories)}
+    read = {each.dtype for n, each in enumerate(typing.made_for) if n not in coded}
+    is_narrow = read == {NARROW} and any(typing.own_forms) and not options.any_types
+    metadata = dataclasses.replace(
+        metadata, column_types=_numpy_types(typing, names), type_rules=typing.to_json()
+    )
+    return Restated(model, metadata, NARROW if is_narrow else model.dtype, model.answers)
+
+
+def _column_types(metadata: Metadata, options: Options, shown: set[int]) -> list[ColumnType]:
+    """From the example; or else from the option `dtype`; or else from the fitted steps."""
+    count = metadata.n_features
+    dtypes = [NARROW if n in shown else WIDE for n in range(count)]
+    if options.dtype is not None:
+        dtypes = [options.dtype] * count
+    for table in metadata.categories:
+        if table.column is not None and table.value_type == "string":
+            dtypes[table.column] = np.dtype(object)
+    given: Sequence[ColumnType | None] = [None] * count
+    if options.example is not None:
+        given = options.example.column_types(count, metadata.feature_names)
+    return [
+        ColumnType(dtype) if each is None or each.holder == "untyped" else each
+        for each, dtype in zip(given, dtypes, strict=True)
+    ]
+
+
+def _numpy_types(typing: Typing, names: Sequence[str | int]) -> tuple[str, ...] | None:
+    """Types of plain columns on which the steps compute as they do in the graph, if any."""
+    widened = [
+        WIDE if each.holder in ("extension", "columnar") else None for each in typing.made_for
+    ]
+    for changes in ([None] * len(widened), widened):
+        pairs = zip(typing.made_for, changes, strict=True)
+        types = [
+            ColumnType(each.dtype if to is None else to, holder="pandas") for each, to in pairs
+        ]
+        if typing.met(types) == typing.met(typing.made_for):
+            return tuple(each.dtype.name for each in types)
+    return None
