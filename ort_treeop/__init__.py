@@ -12,11 +12,13 @@ __all__ = [
     "get_library_path",
     "multiway",
     "register",
+    "register_converter",
 ]
 
 # Names are imported on first use: the commands must set ONNX Runtime's environment before it loads.
 if TYPE_CHECKING:
     from ort_treeop import backend, multiway
+    from ort_treeop.conversion.user_converters import register_converter
     from ort_treeop.converter import convert
     from ort_treeop.errors import TreeOpError
     from ort_treeop.predictor import Predictor
@@ -29,6 +31,7 @@ else:
         "convert": "converter",
         "get_library_path": "runtime.library",
         "register": "runtime.library",
+        "register_converter": "conversion.user_converters",
     }
 
     def __getattr__(name: str) -> object:

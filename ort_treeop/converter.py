@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -10,9 +10,11 @@ from numpy.typing import DTypeLike
 
 from ort_treeop.conversion import rewrite
 from ort_treeop.conversion.model import Options
-from ort_treeop.conversion.sources import Source, convert_source, naming, open_source
+from ort_treeop.conversion.sources import convert_source, naming, open_source
 from ort_treeop.errors import TreeOpError
 from ort_treeop.explain.outputs import add_explanations
+from ort_treeop.metadata import read_metadata
+from ort_treeop.predictor.column_inputs import take_columns
 from ort_treeop.predictor.example import ExampleRows
 from ort_treeop.predictor.loaded import LoadedModel
 from ort_treeop.predictor.selfcheck import check_conversion
@@ -23,62 +25,96 @@ __all__ = ["convert", "load_model"]
 def convert(
     source: Any,
     *,
+    example: Any = None,
+    inputs: Literal["matrix", "columns"] = "matrix",
     dtype: DTypeLike | None = None,
     rounds: int | None = None,
     raw_scores: bool = False,
-    feature_order: Sequence[str] | None = None,
-    missing: float | None = None,
-    example: Any = None,
+    margins: bool = False,
+    base_margin: bool = False,
     explain: bool = False,
+    missing: float | None = None,
+    feature_order: Sequence[str] | None = None,
     allow_pickle: bool = False,
 ) -> onnx.ModelProto:
-    """Convert a fitted model, or the path of a model file, so that it predicts as its trainer does.
+    """Convert a model so that it predicts as its trainer does.
 
-    dtype: float32 or float64, for the graph's input and scores. By default, the precision in which
-        the trainer compares.
-    rounds: keep only this many boosting rounds, from the first.
-    raw_scores: give margins as `prediction`, without the link function or labels.
-    feature_order: the names of the columns of `X`, for TensorFlow's generic tree model.
-    missing: the value that an XGBoost model takes as missing, which its files do not record.
-    explain: add the outputs `contributions` (SHAP values) and `leaves`. The file needs the plugin.
-    allow_pickle: open a pickle or joblib file. That runs code from the file.
+    Args:
+        source: A fitted model, or the path or bytes of a model file.
+        example: Some real rows, in any form that `Predictor` takes. They give the columns' types
+            and categories, and a fitted model's answers are checked on them too.
+        inputs: `"matrix"` gives the one input `X`. `"columns"` gives a named input for each
+            column, with text as strings.
+        dtype: float32 or float64, for the graph's input and scores. By default, the precision in
+            which the trainer compares.
+        rounds: Keep only this many boosting rounds, from the first.
+        raw_scores: Give margins as `prediction`, without the link function or labels.
+        margins: Add a classifier's margins as one more output.
+        base_margin: Add an optional input of that name, for a booster's offsets.
+        explain: Add the outputs `contributions` (SHAP values) and `leaves`. The file then needs
+            the plugin.
+        missing: The value that an XGBoost model takes as missing, which its files do not record.
+        feature_order: The names of the columns of `X`, for TensorFlow's generic tree model.
+        allow_pickle: Open a pickle or joblib file. That runs code from the file.
+
+    Raises:
+        TreeOpError: The model cannot be converted exactly, or the graph fails the check against it.
     """
     if rounds is not None and (not isinstance(rounds, numbers.Integral) or rounds < 1):
         raise TreeOpError(f"rounds must be a whole number from 1, not {rounds!r}")
+    if inputs not in ("matrix", "columns"):
+        raise TreeOpError(f"inputs must be 'matrix' or 'columns', not {inputs!r}")
     rows = None if example is None else ExampleRows(example)
-    options = Options(_graph_type(dtype), rounds, raw_scores, feature_order, missing, rows)
+    options = Options(
+        _graph_type(dtype), rounds, raw_scores, feature_order, missing, rows, base_margin, margins
+    )
     opened = open_source(source, allow_pickle)
     if opened.reader is None:
         with naming(opened.path):
-            options.refuse("feature_order", "missing", "example", source="an ONNX model")
-            if explain:
-                raise TreeOpError(
-                    "an ONNX model does not hold how many training rows reached each leaf, which "
-                    "SHAP values need: convert the trainer's own model or file"
-                )
-            return rewrite.read(opened.content, options)
-    return _checked(opened, options, rows, explain)
+            return _rewritten(opened.content, options, inputs, explain)
+    proto, answers, margin = convert_source(opened, options)
+    with naming(opened.path):
+        _require_extras(proto, options)
+        if answers or rows:
+            check_conversion(proto, LoadedModel(proto, threads=1, as_written=True), answers, rows)
+        if explain:
+            add_explanations(proto, margin)
+        if inputs == "columns":
+            take_columns(proto, rows)
+    return proto
 
 
 def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
     """Return an ONNX model or file as it is, and convert any other source with the defaults."""
     opened = open_source(source, allow_pickle)
-    if opened.reader is None:
-        return opened.content
-    return _checked(opened, Options(), None)
+    return opened.content if opened.reader is None else convert(opened)
 
 
-def _checked(
-    source: Source, options: Options, example: ExampleRows | None, explain: bool = False
+def _rewritten(
+    model: onnx.ModelProto, options: Options, inputs: str, explain: bool
 ) -> onnx.ModelProto:
-    converted = convert_source(source, options)
-    proto, answers = converted.proto, converted.answers
-    with naming(source.path):
-        if answers:
-            check_conversion(proto, LoadedModel(proto, threads=1), answers, example)
-        if explain:
-            add_explanations(proto, converted.margin)
-    return proto
+    unfit = ("feature_order", "missing", "example", "base_margin", "margins")
+    options.refuse(*unfit, source="an ONNX model")
+    remedy = "convert the trainer's own model or file"
+    if inputs != "matrix":
+        raise TreeOpError(f"an ONNX model keeps the inputs that it has: {remedy}")
+    if explain:
+        raise TreeOpError(
+            "an ONNX model does not hold how many training rows reached each leaf, which SHAP "
+            f"values need: {remedy}"
+        )
+    return rewrite.read(model, options)
+
+
+def _require_extras(proto: onnx.ModelProto, options: Options) -> None:
+    metadata = read_metadata(proto)
+    if options.base_margin and metadata is not None and metadata.base_margin == "none":
+        raise TreeOpError(
+            "this model takes no base_margin: only boosted XGBoost, LightGBM and CatBoost models "
+            "do, alone or at the end of a Pipeline"
+        )
+    if options.margins and all(output.name != "margins" for output in proto.graph.output):
+        raise TreeOpError("this model is no classifier with margins: leave that option out")
 
 
 def _graph_type(dtype: Any) -> np.dtype | None:

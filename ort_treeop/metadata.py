@@ -27,7 +27,7 @@ _MODEL_KEYS = frozenset(
     for name in (
         *("version", "trainer", "task", "n_features", "precision", "sparse_absent", "raw_scores"),
         *("class_dtype", "predict_returns", "predict_ndim", "proba_layout"),
-        *("tree_columns", "unused_columns", "base_margin", "null_predictions"),
+        *("tree_columns", "unused_columns", "base_margin", "null_predictions", "inputs"),
     )
 )
 
@@ -45,10 +45,12 @@ class CategoryTable:
     value_type: Literal["string", "integer", "float", "boolean", "catboost_hash", "xgboost_bytes"]
     """`catboost_hash`: CatBoost's signed 32-bit hash of the category's text. `xgboost_bytes`: text
     beyond ASCII as XGBoost stored it, a character per byte; see `xgboost_names`."""
-    unseen: Literal["missing", "minus_one", "error"] = "missing"
-    """What `X` holds for any other category: NaN, -1, or nothing, as the trainer refuses it."""
-    arrays_hold: Literal["codes", "values"] = "codes"
-    """What the trainer expects in a plain array: positions already, or categories to look up."""
+    unseen: Literal["missing", "minus_one", "error", "hash"] = "missing"
+    """What `X` holds for any other category: NaN, -1, or nothing, as the trainer refuses it. With
+    `hash`, it holds every category's hash, and `values` are the known ones, if they all show."""
+    arrays_hold: Literal["codes", "values", "either"] = "codes"
+    """What the trainer expects in a plain array: positions already, or categories to look up.
+    `either`: the members of a wrapper disagree, so only text can stand there."""
     none_code: int | None = None
     """What `X` holds for None in an array or frame, if the trainer tells it from NaN."""
     nan_code: int | None = None
@@ -58,6 +60,12 @@ class CategoryTable:
         _check_choices(self)
         _check_items("values", self.values, Scalar)
         _check_items("a gap's code", (self.none_code, self.nan_code), int | None)
+
+    @property
+    def unseen_codes(self) -> list[float]:
+        """One value for `X` that stands for any other category, or none if that is refused."""
+        codes = {"missing": np.nan, "minus_one": -1, "hash": 2**32}  # No hash is so large.
+        return [codes[self.unseen]] if self.unseen in codes else []
 
 
 @dataclass(frozen=True)
@@ -84,8 +92,9 @@ class Metadata:
     """What the trainer's `predict` gives. `indicator`: 1.0 for each probability above a half."""
     predict_ndim: Literal[1, 2] = 1
     """1 if that is `[N]` (of two probabilities, the second), 2 if it is `[N, K]`."""
-    proba_layout: Literal["matrix", "list", "positive"] = "matrix"
-    """`predict_proba`: `[N, C]`; one `[N, C]` per output; or `[N, K]`, each output's class 1."""
+    proba_layout: Literal["matrix", "list", "positive", "none"] = "matrix"
+    """`predict_proba`: `[N, C]`; one `[N, C]` per output; `[N, K]`, each output's class 1; or
+    there is none, and so no output `probabilities`."""
     raw_scores: bool = False
     """The link was left out on request, and `prediction` holds margins."""
     tree_columns: tuple[int | None, ...] = ()
@@ -110,8 +119,12 @@ class Metadata:
     """How the precision of a Pipeline's steps follows from the columns' types: see `TypeRules`."""
     null_predictions: bool = False
     """A row may have no prediction: its scores are NaN, and its label is NaN or empty text."""
-    refusals: tuple[tuple[int, str], ...] = ()
-    """For each number from 1 in the output `refusal`: a column of `X`, and why it is refused."""
+    refusal: str | None = None
+    """Why the trainer refuses the rows for which the graph's output `refused` is true."""
+    contributions: dict[str, Any] | None = None
+    """What the columns of that output are, if the graph has it."""
+    inputs: Literal["matrix", "columns"] = "matrix"
+    """With `columns`, the graph has an input for each column, and makes `X` itself."""
 
     def __post_init__(self) -> None:
         _check_choices(self)
@@ -120,9 +133,6 @@ class Metadata:
         _check_items("tree_columns", self.tree_columns, int | None)
         _check_items("unused_columns", self.unused_columns, int)
         _check_items("column_types", self.column_types or (), str)
-        for column, reason in self.refusals:
-            if column not in range(self.n_features) or not isinstance(reason, str):
-                raise TreeOpError(f"refusals cannot hold {(column, reason)!r}")
         for labels in self.classes:
             _check_items("classes", labels, Scalar)
         if self.feature_names is not None and len(self.feature_names) != self.n_features:

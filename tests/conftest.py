@@ -6,6 +6,8 @@ from hypothesis import settings
 
 # Before any test imports onnxruntime.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# The tests run side by side, and OpenMP's waiting threads would take each other's cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,10 +22,14 @@ def external_data():
     return Path(folder)
 
 
-@pytest.fixture
-def skl2onnx():
+def import_skl2onnx():
     reason = "skl2onnx is not installed, or does not support this scikit-learn"
     return pytest.importorskip("skl2onnx", reason=reason, exc_type=ImportError)
+
+
+@pytest.fixture(scope="session")
+def skl2onnx():
+    return import_skl2onnx()
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def test_python_examples_run(page, run):
 def test_every_stored_field_is_documented():
     page = (ROOT / "docs/format.md").read_text("utf-8")
     for field in (*dataclasses.fields(Metadata), *dataclasses.fields(CategoryTable)):
-        assert f"| `{field.name}` |" in page
+        assert re.search(rf"^\| (`\w+`, )*`{field.name}`(, `\w+`)* \|", page, re.M), field.name
 
 
 def test_the_readmes_commands_run(run, tmp_path):

@@ -9,11 +9,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ort_treeop.cli.options import add_allow_pickle, check_timeout
+from ort_treeop.cli import options
 from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
+from ort_treeop.explain.outputs import explaining_outputs
 from ort_treeop.forest.nodes import tree_nodes
+from ort_treeop.graphs.builder import drop_outputs
+from ort_treeop.graphs.matrix_input import take_matrix
 from ort_treeop.graphs.walking import graph_inputs
+from ort_treeop.predictor.loaded import LoadedModel
 from ort_treeop.probes.cells import Feeds
 from ort_treeop.probes.difference import DEFAULT_TOLERANCE, Difference, compare_output
 from ort_treeop.probes.rows import Probes
@@ -29,7 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="an ONNX file, or a trainer's file to convert")
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
-        "--data", type=Path, help="rows in a .npy file, or a .npz with an array for each input"
+        "--data",
+        type=Path,
+        help="rows in any file that predict reads, or a .npz with an array for each input",
     )
     source.add_argument(
         "--rows",
@@ -53,7 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--extensions", action="store_true", help="load onnxruntime-extensions on both sides"
     )
-    add_allow_pickle(parser)
+    options.add_absent(parser)
+    options.add_allow_pickle(parser)
+    options.add_table_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -61,10 +69,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise TreeOpError(f"--rows must be 1 or more, not {arguments.rows}")
     if not 0 <= arguments.tolerance < np.inf:
         raise TreeOpError(f"--tolerance must be a number from 0, not {arguments.tolerance}")
-    check_timeout(arguments.timeout)
+    options.check_timeout(arguments.timeout)
     model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
     if not tree_nodes(model) or not graph_inputs(model.graph):
         raise TreeOpError(f"{arguments.model} has no tree operator that takes rows")
+    if not (arguments.data and arguments.data.suffix.lower() == ".npz"):
+        take_matrix(model)
+    drop_outputs(model.graph, explaining_outputs(model))  # The builtin has no such operators.
     probes = Probes(model)
     feeds = _feeds(model, probes, arguments)
     count = len(next(iter(feeds.values())))
@@ -110,8 +121,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _feeds(model: onnx.ModelProto, probes: Probes, arguments: argparse.Namespace) -> Feeds:
-    if arguments.data:
+    if arguments.data and arguments.data.suffix.lower() in (".npy", ".npz") and not arguments.drop:
         return read_feeds(arguments.data, model)
+    if arguments.data:
+        loaded = LoadedModel(model, 1, absent=arguments.absent, as_written=True)
+        rows = options.read_table(arguments.data, loaded, options.read_options(arguments))
+        parts = list(loaded.feeds(rows))
+        feeds = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if not len(next(iter(feeds.values()))):
+            raise TreeOpError(f"{arguments.data} holds no rows")
+        return {name: np.ascontiguousarray(rows) for name, rows in feeds.items()}
     rounding_up = -arguments.rows % (fixed_batch(model) or 1)
     return probes.feeds(arguments.rows + rounding_up)
 

@@ -55,6 +55,8 @@ class Margin:
         "it is not a sum of trees. Explain its members one by one, or use shap.Explainer on predict"
     )
     """Why it has no exact SHAP values, and what to do. Empty if it has them."""
+    is_prediction: bool = False
+    """No link function follows."""
 
     def behind(self, columns: Sequence[Derived]) -> "Margin":
         """For a model whose input is these columns."""
@@ -63,7 +65,7 @@ class Margin:
 
     def inside(self, wrapper: str) -> "Margin":
         """For a wrapper that calibrates, thresholds or otherwise transforms the model's answer."""
-        return dataclasses.replace(self, wrappers=(*self.wrappers, wrapper))
+        return dataclasses.replace(self, wrappers=(*self.wrappers, wrapper), is_prediction=False)
 
 
 def weighted_sum(margins: Sequence[Margin], weights: Sequence[float]) -> Margin:
@@ -78,4 +80,5 @@ def weighted_sum(margins: Sequence[Margin], weights: Sequence[float]) -> Margin:
         margins[0].leaf_shape if len(margins) == 1 else None,
         tuple(dict.fromkeys(name for margin in margins for name in margin.wrappers)),
         next((margin.obstacle for margin in margins if margin.obstacle), ""),
+        all(margin.is_prediction for margin in margins),
     )

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from ort_treeop.metadata import Metadata
 
 Answers = Mapping[str, Callable[[Any], Any]]
 """For Predictor's methods by name, a live trainer's own answer on an array or a table of rows."""
+
+Accuracy = Literal["usual", "float64", "trainer"]
+"""What a model needs of one that it holds: scores as a file gives them; scores in float64; or even
+the trainer's own rounding, since it would magnify a last digit."""
 
 
 class Output(NamedTuple):
@@ -53,6 +57,11 @@ class Model(Protocol):
 class Example(Protocol):
     """The user's own rows."""
 
+    def column_names(self) -> Sequence[str] | None:
+        """None for an array."""
+
+    def width(self) -> int: ...
+
     def column_types(self, count: int, names: Sequence[str] | None) -> list[ColumnType | None]:
         """The type of each of a model's columns, or None where the rows lack it."""
 
@@ -77,6 +86,7 @@ class Options:
     """Give a classifier's graph the output of that name, if the trainer has margins."""
     any_types: bool = False
     """Write each step in both precisions, for `predictor.column_types.split`."""
+    accuracy: Accuracy = "usual"
     row_types: RowTypes | None = None
     """Set by a scikit-learn model, for the models that it holds."""
     read_object: Callable[[Any, "Options"], Model] | None = None

@@ -56,7 +56,7 @@ def one_hot_rows(
 
 
 def take_columns(graph: Graph, rows: str, indices: Sequence[int]) -> str:
-    """Like `graph.columns`, but one-hot columns stay unbuilt. So they do in the next two."""
+    """Like `graph.columns`, but one-hot columns stay unbuilt. So they do in the next three."""
     if not isinstance(rows, OneHotRows):
         return graph.columns(rows, indices)
     hot = [rows.hot[n] for n in indices]
@@ -69,6 +69,15 @@ def join_columns(graph: Graph, left: str, right: str) -> str:
     narrow, width = graph.concat([left.narrow, right.narrow]), left.width + right.width
     columns = np.append(left.columns, right.columns + left.width)
     return one_hot_rows(graph, narrow, width, columns, [*left.hot, *right.hot])
+
+
+def cast_rows(graph: Graph, rows: str, dtype: np.dtype) -> str:
+    if graph.dtype == dtype:
+        return rows
+    if not isinstance(rows, OneHotRows):
+        return graph.cast(rows, dtype)
+    narrow = graph.cast(rows.narrow, dtype)
+    return one_hot_rows(graph.of_type(dtype), narrow, rows.width, rows.columns, rows.hot)
 
 
 def change_values(

@@ -2,11 +2,13 @@
 
 import dataclasses
 import importlib
+import re
 from typing import Any, NamedTuple
 
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.tree_model import TreeModel
-from ort_treeop.errors import TreeOpError
+from ort_treeop.conversion.user_converters import converter_for
+from ort_treeop.errors import TreeOpError, require
 
 
 class Reader(NamedTuple):
@@ -33,6 +35,7 @@ class Reader(NamedTuple):
 LAST_RESORT = Reader(
     "tensorflow", "TensorFlow's generic tree format", ("feature_order",), "google.protobuf"
 )
+_SCIKIT_LEARN = Reader("sklearn", "scikit-learn", ("missing",), "sklearn")
 # The boosters' wrappers derive from scikit-learn's classes, so they come first.
 READERS = (
     Reader(
@@ -54,7 +57,7 @@ READERS = (
         keys=("tree_info", "boosters"),
     ),
     Reader("catboost", "CatBoost", (), "catboost", magic=b"CBM1", keys=("features_info",)),
-    Reader("sklearn", "scikit-learn", ("missing",), "sklearn"),
+    _SCIKIT_LEARN,
     Reader("spark", "Spark ML", package="pyspark", folder_holds="metadata/part-*"),
     Reader("pmml", "PMML", first_words=r"<(\?xml|!--|!DOCTYPE|([\w.-]+:)?PMML\b)", decodes=True),
     Reader("multiway", "ort_treeop.multiway", package="ort_treeop.multiway"),
@@ -70,19 +73,24 @@ def reader_of(model: Any) -> Reader:
         return next((each for each in READERS if model.keys() & each.keys), LAST_RESORT)
     if isinstance(model, type):
         raise TreeOpError(f"{model.__name__} is a class: pass a fitted instance of it")
+    if converter_for(type(model)):
+        return _SCIKIT_LEARN
     modules = [f"{kind.__module__}." for kind in type(model).__mro__]
     for reader in READERS:
         if reader.package and any(module.startswith(f"{reader.package}.") for module in modules):
             return reader
     raise TreeOpError(
         f"cannot convert a {type(model).__name__}: pass a fitted model, or the path of a model "
-        f"file, from {SUPPORTED}"
+        f"file, from {SUPPORTED}. Give a class of your own a converter with "
+        "ort_treeop.register_converter"
     )
 
 
 def read_model(reader: Reader, content: Any, options: Options) -> Model:
     unfit = (name for name in _RARE_OPTIONS if name not in reader.options)
     options.refuse(*unfit, source=f"a model from {reader.name}")
+    if reader is _SCIKIT_LEARN:
+        _require_scikit_learn()
     module = importlib.import_module(f"ort_treeop.conversion.readers.{reader.module}")
     model: Model = module.read(content, dataclasses.replace(options, read_object=_read_object))
     return model.as_raw_scores() if options.raw_scores and isinstance(model, TreeModel) else model
@@ -90,3 +98,10 @@ def read_model(reader: Reader, content: Any, options: Options) -> Model:
 
 def _read_object(model: Any, options: Options) -> Model:
     return read_model(reader_of(model), model, options)
+
+
+def _require_scikit_learn() -> None:
+    """Its reader cannot even be imported beside an older release."""
+    version = require("sklearn", extra="sklearn").__version__
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (1, 6):
+        raise TreeOpError(f"converting needs scikit-learn 1.6 or newer, but {version} is installed")

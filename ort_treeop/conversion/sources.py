@@ -25,7 +25,7 @@ from ort_treeop.conversion.registry import (
     read_model,
     reader_of,
 )
-from ort_treeop.conversion.writer.file import write_with_margin
+from ort_treeop.conversion.writer.file import write_model
 from ort_treeop.errors import MissingExtraError, TreeOpError
 
 # A pickle of protocol 2 to 5, and joblib's zlib, gzip, bzip2, xz, lzma and lz4 forms.
@@ -51,6 +51,8 @@ class Converted(NamedTuple):
 
 def open_source(source: Any, allow_pickle: bool) -> Source:
     """Identify a model object or a file's bytes, or read and identify a file or folder."""
+    if isinstance(source, Source):
+        return source
     if isinstance(source, bytes | bytearray | memoryview):
         return _of_file(bytes(source), None, allow_pickle)
     if not isinstance(source, str | os.PathLike):
@@ -79,7 +81,7 @@ def convert_source(source: Source, options: Options) -> Converted:
             raise TreeOpError(
                 f"this is not a model file from {SUPPORTED}, or it is cut off or damaged"
             ) from error
-        proto, margin = write_with_margin(model, options.dtype, margins=options.margins)
+        proto, margin = write_model(model, options.dtype, margins=options.margins)
         return Converted(proto, model.answers, margin)
 
 

@@ -12,7 +12,8 @@ from ort_treeop.conversion.model import Answers, Emitted, Output
 from ort_treeop.conversion.one_hot import OneHotRows, move_splits
 from ort_treeop.conversion.writer.labels import classifier_outputs
 from ort_treeop.conversion.writer.links import Step, identity, sigmoid, sigmoid_of_negated, softmax
-from ort_treeop.conversion.writer.offsets import offset_input
+from ort_treeop.conversion.writer.offsets import add_offsets
+from ort_treeop.conversion.writer.running_sums import add_running_sums
 from ort_treeop.conversion.writer.tree_node import add_tree_node
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
@@ -62,6 +63,8 @@ class TreeModel:
     """A classifier also gives `margins`, which are its trainer's decision function."""
     needs_float64: bool = False
     """The trees add in float64 even in a float32 graph."""
+    rounds_each_sum: bool = False
+    """The trees add to `base` one by one in float32, with no `after`, `divisor` or `scale`."""
     leaf_shape: tuple[int, ...] | None = None
     """The shape of the trainer's leaf numbers for one row, if it is not `[trees]`."""
     after_obstacle: str = Margin.obstacle
@@ -97,15 +100,12 @@ class TreeModel:
             return self._emit_unbuilt(graph, rows)
         if self.needs_float64 and graph.dtype != np.float64:
             graph, rows = graph.of_type(np.float64), graph.cast(rows, np.float64)
-        trees = add_tree_node(graph, self.forest, rows)
-        sums = self.after(graph, trees.scores)
-        if self.divisor != 1:
-            sums = graph.add("Div", sums, self.divisor)
-        if self.metadata.base_margin == "none":
-            outputs = self._finish(graph, sums)
+        if self.rounds_each_sum:
+            trees = add_running_sums(graph, self.forest, rows, self.base)
+            outputs = dataclasses.replace(self, base=0.0)._finish(graph, trees.scores)
         else:
-            rest = dataclasses.replace(self, scale=1.0, base=0.0)
-            outputs = rest._finish(graph, self._offset_margins(graph, sums))
+            trees = add_tree_node(graph, self.forest, rows)
+            outputs = self._finish(graph, self._sums(graph, trees.scores))
         columns = self.tree_columns
         if trees.category_columns:
             columns = columns or range(self.metadata.n_features)
@@ -124,6 +124,15 @@ class TreeModel:
         )
         return emitted._replace(margin=dataclasses.replace(emitted.margin, summands=(summand,)))
 
+    def _sums(self, graph: Graph, scores: str) -> str:
+        sums = self.after(graph, scores)
+        if self.divisor != 1:
+            sums = graph.add("Div", sums, self.divisor)
+        if self.metadata.base_margin == "none":
+            return sums
+        default = self.base if self.metadata.base_margin == "replaces" else 0
+        return add_offsets(graph, sums, np.broadcast_to(default, self.width), self.scale)
+
     def _finish(self, graph: Graph, sums: str) -> dict[str, Output]:
         is_classifier = self.metadata.task == "classification"
         if is_classifier and self.outputs is None:
@@ -137,20 +146,12 @@ class TreeModel:
             outputs["margins"] = Output(self._margins(graph, sums, 1), [self.width], graph.dtype)
         return outputs
 
-    def _offset_margins(self, graph: Graph, sums: str) -> str:
-        replaces = self.metadata.base_margin == "replaces"
-        offsets = offset_input(graph, self.base if replaces else 0, self.width)
-        own = dataclasses.replace(self, base=0.0) if replaces else self
-        margins = own._margins(graph, sums, 1)
-        if self.width == 1:
-            return graph.add("Gemm", margins, [[1]], offsets)
-        return graph.add("Add", margins, offsets)
-
     def _hand_over(self, rows: str) -> Margin:
         scale = np.divide(self.scale, self.divisor)
         summand = Summand(self.forest, rows, scale, self.base, self.tree_columns)
         obstacle = "" if self.after is identity else self.after_obstacle
-        return Margin((summand,), self.leaf_shape, obstacle=obstacle)
+        is_plain = self.link is identity and self.slope == 1 and self.outputs is None
+        return Margin((summand,), self.leaf_shape, obstacle=obstacle, is_prediction=is_plain)
 
     def _margins(self, graph: Graph, sums: str, factor: ArrayLike) -> str:
         """The margins times `factor`. One margin times several factors gives a column for each."""

@@ -8,7 +8,7 @@ from ort_treeop.conversion.margin import Derived, Margin, Summand
 from ort_treeop.metadata import Metadata
 
 
-class Column(NamedTuple):
+class Explained(NamedTuple):
     """A column of an explanation."""
 
     sources: tuple[int, ...]
@@ -17,7 +17,7 @@ class Column(NamedTuple):
     """What the step calls a mixture."""
 
 
-class Columns:
+class ExplainedColumns:
     """The user's columns, less those that are only met in mixtures, and then the mixtures."""
 
     def __init__(self, margin: Margin, metadata: Metadata) -> None:
@@ -28,7 +28,7 @@ class Columns:
         )
         mixtures = [column for column in met if column.mixture]
         mixed = {source for column in mixtures for source in column.sources}
-        own = (Column((n,)) for n in range(metadata.n_features))
+        own = (Explained((n,)) for n in range(metadata.n_features))
         self.all = [c for c in own if c in met or c.sources[0] not in mixed] + mixtures
         self._positions = {column: position for position, column in enumerate(self.all)}
         names = metadata.feature_names
@@ -40,15 +40,15 @@ class Columns:
         return self._positions[_followed(feature, summand.steps)]
 
 
-def _followed(feature: int, steps: Sequence[Sequence[Derived]]) -> Column:
-    return functools.reduce(_through, steps, Column((feature,)))
+def _followed(feature: int, steps: Sequence[Sequence[Derived]]) -> Explained:
+    return functools.reduce(_through, steps, Explained((feature,)))
 
 
-def _through(column: Column, step: Sequence[Derived]) -> Column:
+def _through(column: Explained, step: Sequence[Derived]) -> Explained:
     sources = tuple(sorted({source for n in column.sources for source in step[n].sources}))
     if len(sources) == 1:
-        return Column(sources)
-    return Column(sources, column.mixture or step[column.sources[0]].name or "mixture")
+        return Explained(sources)
+    return Explained(sources, column.mixture or step[column.sources[0]].name or "mixture")
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """The sessions behind `Predictor.explain` and `Predictor.apply`, each made when first needed."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.explain import outputs
 from ort_treeop.explain.explanation import Explanation
 from ort_treeop.explain.outputs import CONTRIBUTIONS, LEAVES, Legend
+from ort_treeop.graphs.builder import drop_outputs
+from ort_treeop.graphs.matrix_input import take_matrix
 from ort_treeop.metadata import CategoryTable, Metadata, read_metadata, xgboost_names
 from ort_treeop.runtime.session import Session
 
@@ -35,9 +37,11 @@ class _Loaded(NamedTuple):
 
 
 class Explainer:
-    """`model` is an ONNX file. `margin` is None if that was not converted here and now."""
+    """`model` gives a new copy of an ONNX file. `margin` is None unless Predictor converted it."""
 
-    def __init__(self, model: bytes, margin: Margin | None, threads: int | None) -> None:
+    def __init__(
+        self, model: Callable[[], onnx.ModelProto], margin: Margin | None, threads: int | None
+    ) -> None:
         self._model, self.margin, self._threads = model, margin, threads
         self._loaded: dict[str, _Loaded] = {}
         self._lock = threading.Lock()
@@ -76,7 +80,8 @@ class Explainer:
         return self._loaded[output]
 
     def _build(self, output: str) -> _Loaded:
-        model = onnx.ModelProto.FromString(self._model)
+        model = self._model()
+        take_matrix(model)
         metadata = read_metadata(model)
         is_stored = output in outputs.explaining_outputs(model)
         if metadata is None or not (is_stored or self.margin):
@@ -86,8 +91,12 @@ class Explainer:
                 outputs.add_leaves(model, self.margin)
             else:
                 outputs.add_contributions(model, self.margin, metadata, np.dtype(np.float64))
-        legend = outputs.read_legend(model) if output == CONTRIBUTIONS else None
-        outputs.keep_outputs(model, {output})
+        legend = (
+            outputs.read_legend(read_metadata(model) or metadata)
+            if output == CONTRIBUTIONS
+            else None
+        )
+        drop_outputs(model.graph, {value.name for value in model.graph.output} - {output})
         return _Loaded(Session(model, threads=self._threads), metadata, legend)
 
 

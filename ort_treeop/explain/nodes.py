@@ -11,7 +11,7 @@ from ort_treeop.conversion.margin import Summand
 from ort_treeop.conversion.writer.layout import Layout, entries_of, lay_out
 from ort_treeop.conversion.writer.tree_node import round_categories, write_layout
 from ort_treeop.errors import TreeOpError
-from ort_treeop.explain.columns import Columns
+from ort_treeop.explain.columns import ExplainedColumns
 from ort_treeop.forest.forest import Aggregate, Forest, Rounding
 from ort_treeop.graphs.builder import Graph
 
@@ -39,7 +39,7 @@ def add_leaves_node(graph: Graph, summand: Summand) -> str:
     return _add_node(graph, "TreeLeaves", trees.rows, layout, leaf_ids=numbers[layout.leaf_target])
 
 
-def add_shap_node(graph: Graph, summand: Summand, columns: Columns) -> str:
+def add_shap_node(graph: Graph, summand: Summand, columns: ExplainedColumns) -> str:
     """The float64 contributions, `[N, columns + 1, targets]`."""
     forest = summand.forest
     if not len(forest.roots):
@@ -132,7 +132,7 @@ def _lay_out(graph: Graph, summand: Summand) -> _Trees:
 
 
 def _players(
-    summand: Summand, tree_columns: NDArray[Any], columns: Columns
+    summand: Summand, tree_columns: NDArray[Any], columns: ExplainedColumns
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each column's player, and the pairs of a player and a column of the explanation."""
     numbers: dict[tuple[int, ...], int] = {}
@@ -180,6 +180,6 @@ def _add_node(
         if isinstance(value, np.ndarray) and value.dtype.kind != "f":
             node.attribute.add(name=name, type=onnx.AttributeProto.INTS).ints.extend(value.tolist())
         else:
-            held = onnx.numpy_helper.from_array(value) if np.ndim(value) else int(value)
+            held = onnx.numpy_helper.from_array(np.asarray(value)) if np.ndim(value) else int(value)
             node.attribute.append(onnx.helper.make_attribute(name, held))
     return str(node.output[0])

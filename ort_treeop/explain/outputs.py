@@ -1,24 +1,23 @@
 """The graph outputs `contributions` and `leaves`, and what a file says about them."""
 
+import dataclasses
 import functools
-import json
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 
 from ort_treeop.conversion.margin import Margin
-from ort_treeop.conversion.writer import offsets
+from ort_treeop.conversion.writer.offsets import BASE_MARGIN
 from ort_treeop.errors import TreeOpError
-from ort_treeop.explain.columns import Columns
+from ort_treeop.explain.columns import ExplainedColumns
 from ort_treeop.explain.nodes import DOMAIN, OPSET, add_leaves_node, add_shap_node
 from ort_treeop.forest.limits import check_bytes
-from ort_treeop.graphs.builder import Graph, prune
-from ort_treeop.metadata import PREFIX, Metadata, read_metadata
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.metadata import Metadata, read_metadata, write_metadata
 
 CONTRIBUTIONS = "contributions"
 LEAVES = "leaves"
-_KEY = f"{PREFIX}contributions"
 _NAMES = "explain/"
 
 
@@ -35,7 +34,7 @@ def add_explanations(model: onnx.ModelProto, margin: Margin) -> None:
     """Give a converted model both outputs. Its scores' type is that of `contributions` too."""
     metadata = read_metadata(model)
     assert metadata is not None
-    scores = model.graph.output[-1].type.tensor_type.elem_type
+    scores = model.graph.input[0].type.tensor_type.elem_type
     add_contributions(model, margin, metadata, onnx.helper.tensor_dtype_to_np_dtype(scores))
     add_leaves(model, margin)
     attributes = (attribute for node in model.graph.node for attribute in node.attribute)
@@ -47,7 +46,7 @@ def add_contributions(
 ) -> None:
     if margin.obstacle:
         raise TreeOpError(f"the model has no exact SHAP values, as {margin.obstacle}")
-    graph, columns = _graph_of(model), Columns(margin, metadata)
+    graph, columns = _graph_of(model), ExplainedColumns(margin, metadata)
     parts = [add_shap_node(graph, summand, columns) for summand in margin.summands]
     if metadata.base_margin != "none":
         parts.append(_offsets(graph, len(columns.all)))
@@ -60,13 +59,13 @@ def add_contributions(
     graph.output(CONTRIBUTIONS, total, shape, dtype)
     sources = [None if column.mixture else column.sources[0] for column in columns.all]
     legend = Legend(columns.names, sources, list(margin.wrappers))
-    model.graph.metadata_props.add(key=_KEY, value=json.dumps(legend._asdict()))
+    write_metadata(model, dataclasses.replace(metadata, contributions=legend._asdict()))
 
 
 def _offsets(graph: Graph, n_columns: int) -> str:
     """What the input `base_margin` changes: the base value alone, and nothing if it is not fed."""
-    default = next(each for each in graph.proto.initializer if each.name == offsets.NAME)
-    given = graph.cast(offsets.NAME, graph.dtype)
+    default = next(each for each in graph.proto.initializer if each.name == BASE_MARGIN)
+    given = graph.cast(BASE_MARGIN, graph.dtype)
     change = graph.add("Sub", given, onnx.numpy_helper.to_array(default))
     change = graph.add("Unsqueeze", change, graph.integers([1]))
     return graph.add("Pad", change, graph.integers([0, n_columns, 0, 0, 0, 0]))
@@ -87,14 +86,11 @@ def add_leaves(model: onnx.ModelProto, margin: Margin) -> None:
     graph.output(LEAVES, leaves, shape, np.int32)
 
 
-def read_legend(model: onnx.ModelProto) -> Legend:
-    stored = [entry.value for entry in model.graph.metadata_props if entry.key == _KEY]
+def read_legend(metadata: Metadata) -> Legend:
     try:
-        fields = json.loads(stored[-1])
-        legend = Legend(*(list(fields[name]) for name in Legend._fields))
-    except (LookupError, ValueError, TypeError, RecursionError) as error:
-        raise TreeOpError(f"the model's {_KEY} metadata is lost or damaged") from error
-    return legend
+        return Legend(*(list((metadata.contributions or {})[name]) for name in Legend._fields))
+    except (LookupError, TypeError) as error:
+        raise TreeOpError("the model's contributions metadata is lost or damaged") from error
 
 
 def explaining_outputs(model: onnx.ModelProto) -> set[str]:
@@ -102,23 +98,6 @@ def explaining_outputs(model: onnx.ModelProto) -> set[str]:
     if all(opset.domain != DOMAIN for opset in model.opset_import):
         return set()
     return {value.name for value in model.graph.output} & {CONTRIBUTIONS, LEAVES}
-
-
-def without_explanations(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The model to predict with: ONNX Runtime runs every node, whichever outputs are asked for."""
-    dropped = explaining_outputs(model)
-    if not dropped:
-        return model
-    plain = onnx.ModelProto()
-    plain.CopyFrom(model)
-    keep_outputs(plain, {value.name for value in model.graph.output} - dropped)
-    return plain
-
-
-def keep_outputs(model: onnx.ModelProto, names: set[str]) -> None:
-    for value in [value for value in model.graph.output if value.name not in names]:
-        model.graph.output.remove(value)
-    prune(model.graph)
 
 
 def _graph_of(model: onnx.ModelProto) -> Graph:

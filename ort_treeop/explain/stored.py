@@ -15,7 +15,8 @@ def margin_state(margin: Margin | None) -> dict[str, Any] | None:
 def restore_margin(state: dict[str, Any] | None) -> Margin | None:
     if state is None:
         return None
-    return Margin(**state | {"summands": tuple(map(_restore_summand, state["summands"]))})
+    state = state | {"summands": tuple(map(_restore_summand, state["summands"]))}
+    return Margin(**state)
 
 
 def _summand_state(summand: Summand) -> dict[str, Any]:
@@ -35,4 +36,5 @@ def _restore_summand(state: dict[str, Any]) -> Summand:
         "aggregate": Aggregate[forest["aggregate"]],
     }
     steps = tuple([Derived(*column) for column in step] for step in state["steps"])
-    return Summand(**state | {"forest": Forest(**forest | members), "steps": steps})
+    state = state | {"forest": Forest(**forest | members), "steps": steps}
+    return Summand(**state)

@@ -1,6 +1,6 @@
 """Append standard ONNX nodes to a graph, in one line each."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,22 @@ def prune(graph: onnx.GraphProto) -> None:
             del graph.node[position]
         else:
             needed.update(graph.node[position].input)
+
+
+def drop_outputs(graph: onnx.GraphProto, names: Collection[str]) -> None:
+    """Remove these outputs, and the nodes that only they need."""
+    if dropped := [value for value in graph.output if value.name in names]:
+        for value in dropped:
+            graph.output.remove(value)
+        prune(graph)
+
+
+def rename(graph: onnx.GraphProto, old: str, new: str) -> None:
+    """Rename a value in the nodes of a graph without subgraphs."""
+    for node in graph.node:
+        for names in (node.input, node.output):
+            if old in names:
+                names[:] = [new if name == old else name for name in names]
 
 
 class Graph:
@@ -104,11 +120,27 @@ class Graph:
         """Join matrices side by side."""
         return matrices[0] if len(matrices) == 1 else self.add("Concat", *matrices, axis=1)
 
-    def look_up(self, value: str, keys: ArrayLike, results: ArrayLike, default: float) -> str:
-        """Map float64 keys, NaN too, to int64 or float64 results: whichever `default` is."""
+    def take(self, table: ArrayLike, rows: str, refusal: str) -> str:
+        """Rows of a constant table. One that is out of range fails the run.
+
+        The error quotes `refusal`. Telemetry may too, so it must hold none of the user's names.
+        """
+        node = self.node("Gather", [table, rows])
+        node.name += f": {refusal}"
+        return str(node.output[0])
+
+    def look_up(
+        self,
+        value: str,
+        keys: ArrayLike,
+        results: ArrayLike,
+        default: float,
+        key_type: DTypeLike = np.float64,
+    ) -> str:
+        """Map keys, NaN too, to int64 or float64 results: whichever `default` is."""
         dtype = np.asarray(default).dtype
         tables = {
-            "keys_tensor": np.asarray(keys, np.float64),
+            "keys_tensor": np.asarray(keys, key_type),
             "values_tensor": np.asarray(results, dtype),
             "default_tensor": np.array([default]),
         }
@@ -121,8 +153,6 @@ class Graph:
         """Make `value` the output `name`, of shape `[N, *shape]`. Its old name is then gone."""
         if value in (output.name for output in self.proto.output):
             value = self.add("Identity", value)
-        for node in self.proto.node:
-            for names in (node.input, node.output):
-                names[:] = [name if old == value else old for old in names]
+        rename(self.proto, value, name)
         kind = element_type(self.dtype if dtype is None else dtype)
         self.proto.output.append(onnx.helper.make_tensor_value_info(name, kind, ["N", *shape]))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ort_treeop.conversion.column_types import ColumnType
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor.inputs.columns import as_array
@@ -16,6 +18,14 @@ class ExampleRows:
 
     def __init__(self, rows: Any) -> None:
         self.rows = rows
+
+    def column_names(self) -> Sequence[str] | None:
+        table = as_table(self.rows)
+        return None if table is None else [n for n in table.names if n not in table.index_names]
+
+    def width(self) -> int:
+        names = self.column_names()
+        return len(names) if names is not None else int(np.shape(self.rows)[-1])
 
     def column_types(self, count: int, names: Sequence[str] | None) -> list[ColumnType | None]:
         if is_sparse(self.rows):

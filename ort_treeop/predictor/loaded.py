@@ -2,22 +2,28 @@
 
 import copy
 import dataclasses
+import functools
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
+from ort_treeop.conversion.margin import Margin
+from ort_treeop.conversion.writer.offsets import BASE_MARGIN, drop_offsets
 from ort_treeop.errors import TreeOpError
+from ort_treeop.explain.explainer import Explainer
+from ort_treeop.explain.outputs import explaining_outputs
+from ort_treeop.graphs.builder import drop_outputs
+from ort_treeop.graphs.matrix_input import take_matrix
 from ort_treeop.metadata import Metadata, read_metadata, upgraded
 from ort_treeop.predictor import exported
 from ort_treeop.predictor.column_types import Key, Variants
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
-from ort_treeop.predictor.inputs.offsets import BASE_MARGIN, read_offsets
-from ort_treeop.predictor.inputs.plan import Plan, match
+from ort_treeop.predictor.inputs.offsets import read_offsets
+from ort_treeop.predictor.inputs.plan import Feed, Plan, match
 from ort_treeop.predictor.inputs.rows import view
 from ort_treeop.predictor.inputs.shortcuts import Shortcut, shortcut
 from ort_treeop.predictor.inputs.table import Table
@@ -29,6 +35,8 @@ from ort_treeop.runtime.reports import KernelReport
 Absent = Literal["zero", "missing"]
 
 _MOST_SCHEMAS = 16
+_PLAIN: tuple[Key | None, bool] = (None, False)
+"""A graph is known by its variant, and by whether it takes offsets."""
 _ABSENT_VALUES = {"zero": 0.0, "missing": np.nan}
 
 
@@ -36,6 +44,7 @@ class _Route(NamedTuple):
     """How the rows of one schema are answered."""
 
     schema: Any
+    key: Key | None
     graph: ServedGraph
     plan: Plan
     batch_rows: int
@@ -45,6 +54,8 @@ class _Route(NamedTuple):
 class LoadedModel:
     """variants: what is needed to make the graphs for other column types: see `Variants`.
     absent, category_values: what a file from another exporter does not say of itself.
+    margin: what explains a model that Predictor converted. None for an ONNX file.
+    as_written: run the file's own nodes, as a check of that file must.
     """
 
     def __init__(
@@ -54,12 +65,18 @@ class LoadedModel:
         variants: Mapping[str, bytes] | None = None,
         absent: Absent | None = None,
         category_values: bool = False,
+        margin: Margin | None = None,
+        *,
+        as_written: bool = False,
     ) -> None:
         self.metadata = metadata = read_metadata(model)
         model = upgraded(model)
         self.serialized = model.SerializeToString()
-        self.threads, self.absent = threads, absent
+        self.threads, self.absent, self.margin = threads, absent, margin
+        self._as_written = as_written
         self.variants = Variants(metadata, variants)
+        offered = model.graph.input if metadata and metadata.base_margin != "none" else ()
+        self._base_margin = next((read_input(v) for v in offered if v.name == BASE_MARGIN), None)
         if metadata is None:
             model, roles = copy.deepcopy(model), exported.find_roles(model.graph)
             exported.serve(model, roles)
@@ -67,13 +84,14 @@ class LoadedModel:
             self.category_values = category_values or exported.has_steps(model.graph)
         else:
             self.category_values = metadata.category_types_give == "values"
-        self._graphs: dict[Hashable, ServedGraph] = {None: self._serve(model)}
+            if self._base_margin or metadata.inputs != "matrix" or explaining_outputs(model):
+                model = copy.deepcopy(model)
+        self._graphs = {_PLAIN: self._serve(model, offsets=False)}
         if metadata is not None:
             self.outputs = converted_outputs(model.graph, metadata)
-        self.features = self._graphs[None].features
-        offered = model.graph.input if metadata and metadata.base_margin != "none" else ()
-        self._base_margin = next((read_input(v) for v in offered if v.name == BASE_MARGIN), None)
+        self.features = self._graphs[_PLAIN].features
         self._lock = threading.Lock()
+        self._explainers: dict[Key | None, Explainer] = {}
         self._routes: tuple[_Route, ...] = ()
         self._shortcuts: dict[Hashable, _Route] = {}
         self._earlier_calls: dict[Hashable, list[int]] = {}
@@ -102,10 +120,32 @@ class LoadedModel:
         if key is not None and route.shortcut is not None:
             kept = self._shortcuts if len(self._shortcuts) < _MOST_SCHEMAS else {}
             self._shortcuts = kept | {key: route}
-        offsets = None
+        graph = route.graph
+        feeds = self._feeds(route, table, base_margin)
         if base_margin is not None:
-            offsets = read_offsets(base_margin, table.n_rows, self._base_margin)
-        return self._run_batches(method, route, table, offsets)
+            graph = self._graph(route.key, offsets=True)
+        answers = []
+        for number, feed in enumerate(feeds):
+            try:
+                answers.append(graph.run(method, feed))
+            except CellError as error:
+                raise error.after(number * route.batch_rows) from None
+        return join(answers)
+
+    def feeds(self, rows: Any) -> Iterator[Feed]:
+        """The graph's inputs for these rows, a batch at a time."""
+        table = view(rows, self.features)
+        return self._feeds(self._route(table), table, None)
+
+    def explainer(self, rows: Any, base_margin: Any = None) -> tuple[Explainer, Iterator[Feed]]:
+        """What explains these rows, and its inputs."""
+        table = view(rows, self.features)
+        route = self._route(table)
+        with self._lock:
+            if route.key not in self._explainers:
+                model = functools.partial(_variant, self.serialized, self.variants, route.key)
+                self._explainers[route.key] = Explainer(model, self.margin, self.threads)
+        return self._explainers[route.key], self._feeds(route, table, base_margin)
 
     def to_onnx(self) -> onnx.ModelProto:
         return onnx.ModelProto.FromString(self.serialized)
@@ -122,23 +162,24 @@ class LoadedModel:
 
     def forget_calls(self) -> None:
         """Start afresh, after calls that were not the user's."""
-        self._graphs, self._routes, self._shortcuts = {None: self._graphs[None]}, (), {}
-        self._earlier_calls = {None: [k.calls for k in self._graphs[None].session.kernels()]}
+        plain = self._graphs[_PLAIN]
+        self._graphs, self._routes, self._shortcuts = {_PLAIN: plain}, (), {}
+        self._earlier_calls = {_PLAIN: [kernel.calls for kernel in plain.session.kernels()]}
 
-    def _run_batches(
-        self, method: Method, route: _Route, table: Table, offsets: NDArray[Any] | None
-    ) -> Any:
-        answers = []
-        for start in range(0, max(1, table.n_rows), route.batch_rows):
+    def _feeds(self, route: _Route, table: Table, base_margin: Any) -> Iterator[Feed]:
+        offsets = None
+        if base_margin is not None:
+            offsets = read_offsets(base_margin, table.n_rows, self._base_margin)
+
+        def feed(start: int) -> Feed:
             stop = min(start + route.batch_rows, table.n_rows)
             try:
-                feed = route.plan.feed(table, start, stop)
-                if offsets is not None:
-                    feed[BASE_MARGIN] = offsets[start:stop]
-                answers.append(route.graph.run(method, feed))
+                inputs = route.plan.feed(table, start, stop)
             except CellError as error:
-                raise CellError(start + error.row, error.reason, error.column) from None
-        return join(answers)
+                raise error.after(start) from None
+            return inputs if offsets is None else inputs | {BASE_MARGIN: offsets[start:stop]}
+
+        return map(feed, range(0, max(1, table.n_rows), route.batch_rows))
 
     def _route(self, table: Table) -> _Route:
         schema = type(table), table.schema
@@ -150,17 +191,23 @@ class LoadedModel:
         graph = self._graph(key)
         plan = Plan(graph.features, table, found, prepare)
         quick = shortcut(graph.features, table, found) if prepare is None else None
-        route = _Route(schema, graph, plan, graph.batch_rows(found.width), quick)
+        route = _Route(schema, key, graph, plan, graph.batch_rows(found.width), quick)
         self._routes = (route, *self._routes[: _MOST_SCHEMAS - 1])
         return route
 
-    def _graph(self, key: Key | None) -> ServedGraph:
+    def _graph(self, key: Key | None, offsets: bool = False) -> ServedGraph:
         with self._lock:
-            if key is not None and key not in self._graphs:
-                self._graphs[key] = self._serve(upgraded(self.variants.model(key, self.to_onnx())))
-            return self._graphs[key]
+            if (key, offsets) not in self._graphs:
+                model = _variant(self.serialized, self.variants, key)
+                self._graphs[key, offsets] = self._serve(model, offsets)
+            return self._graphs[key, offsets]
 
-    def _serve(self, model: onnx.ModelProto) -> ServedGraph:
+    def _serve(self, model: onnx.ModelProto, offsets: bool) -> ServedGraph:
+        # ONNX Runtime runs every node, whichever outputs are asked for.
+        take_matrix(model)
+        drop_outputs(model.graph, explaining_outputs(model))
+        if not offsets:
+            drop_offsets(model)
         metadata = read_metadata(model)
         features = Features(
             read_inputs(model.graph),
@@ -169,6 +216,11 @@ class LoadedModel:
             find_absent=_absent_finder(self.serialized, metadata, self.absent),
         )
         return ServedGraph(model, features, metadata, self.threads)
+
+
+def _variant(serialized: bytes, variants: Variants, key: Key | None) -> onnx.ModelProto:
+    model = onnx.ModelProto.FromString(serialized)
+    return model if key is None else upgraded(variants.model(key, model))
 
 
 def _absent_finder(

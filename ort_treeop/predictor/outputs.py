@@ -43,7 +43,7 @@ def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
 
     if metadata.task == "regression":
         return _regressor(names[0], lambda values: shaped(values).astype(real, copy=False))
-    if len(names) < 2:
+    if len(names) < 2 and metadata.proba_layout != "none":
         raise TreeOpError(
             f"the model is damaged: it has one output, but its task is {metadata.task}"
         )
@@ -73,16 +73,20 @@ def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
         one_per_output = metadata.predict_ndim == 1 or scores.ndim == 3
         return (scores[..., 1] if one_per_output else scores).astype(real)
 
-    predictions = {
-        "probabilities": Method([names[1]], booster_prediction),
-        "indicator": Method([names[1]], lambda scores: (scores > 0.5).astype(np.float64)),
-    }
     labels = Method([names[0]], lambda labels: typed(shaped(labels)))
-    methods = {
-        "predict": predictions.get(metadata.predict_returns, labels),
-        "predict_proba": Method([names[1]], probabilities),
-        "predict_columns": Method(names[:2], _classifier_columns(classes, per_output, typed)),
-    }
+    if metadata.proba_layout == "none":
+        columns = Method([names[0]], lambda labels: _numbered("label", typed(labels)))
+        methods = {"predict": labels, "predict_columns": columns}
+    else:
+        predictions = {
+            "probabilities": Method([names[1]], booster_prediction),
+            "indicator": Method([names[1]], lambda scores: (scores > 0.5).astype(np.float64)),
+        }
+        methods = {
+            "predict": predictions.get(metadata.predict_returns, labels),
+            "predict_proba": Method([names[1]], probabilities),
+            "predict_columns": Method(names[:2], _classifier_columns(classes, per_output, typed)),
+        }
     if MARGINS in names:
         methods["decision_function"] = Method([MARGINS], as_margins)
     return Outputs(methods, classes, labels)

@@ -8,15 +8,19 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.model import Answers, Options
 from ort_treeop.conversion.sources import convert_source, naming, open_source
+from ort_treeop.conversion.writer.offsets import drop_offsets
 from ort_treeop.errors import TreeOpError, require
+from ort_treeop.explain.explanation import Explanation
+from ort_treeop.explain.stored import margin_state, restore_margin
+from ort_treeop.graphs.builder import drop_outputs
 from ort_treeop.metadata import read_metadata
 from ort_treeop.predictor import column_types
 from ort_treeop.predictor.example import ExampleRows
 from ort_treeop.predictor.exported import assumed_in_version_1
 from ort_treeop.predictor.loaded import Absent, LoadedModel
-from ort_treeop.predictor.outputs import Columns
+from ort_treeop.predictor.outputs import MARGINS, Columns
 from ort_treeop.predictor.selfcheck import check_conversion
 from ort_treeop.runtime.reports import KernelReport
 
@@ -47,13 +51,14 @@ def _if_offered(function: _Function) -> _Function:
 class Predictor:
     """Runs a model on ONNX Runtime with our kernel. It can be pickled, and shared by threads.
 
-    source: a fitted model, an ONNX model, or the path or bytes of any model file.
-    threads: how many threads one call may use. By default, one for each core.
-    example: some real rows. They give the columns' types and say which are categories, and a
-        fitted model's answers are checked on them too.
-    absent: for a file from another exporter, what an entry that a sparse matrix leaves out means:
-        `"missing"` to XGBoost, and `"zero"` to the other trainers.
-    allow_pickle: open a pickle or joblib file. That runs code from the file.
+    Args:
+        source: A fitted model, an ONNX model, or the path or bytes of any model file.
+        threads: How many threads one call may use. By default, one for each core.
+        example: Some real rows. They give the columns' types and say which are categories, and a
+            fitted model's answers are checked on them too.
+        absent: For a file from another exporter, what an entry that a sparse matrix leaves out
+            means: `"missing"` to XGBoost, and `"zero"` to the other trainers.
+        allow_pickle: Open a pickle or joblib file. That runs code from the file.
     """
 
     def __init__(
@@ -69,25 +74,27 @@ class Predictor:
             raise TreeOpError(f"threads must be a whole number from 1, not {threads!r}")
         opened = open_source(source, allow_pickle)
         rows = None if example is None else ExampleRows(example)
+        answers: Answers = {}
         if opened.reader is None:
             with naming(opened.path):
-                self._adopt(LoadedModel(opened.content, threads, absent=absent))
+                model, loaded = opened.content, LoadedModel(opened.content, threads, absent=absent)
         else:
-            converted = convert_source(opened, Options(example=rows, any_types=True))
-            model, variants = column_types.split(converted.proto)
-            self._adopt(LoadedModel(model, threads, variants, absent))
-            with naming(opened.path):
-                check_conversion(model, self._loaded, converted.answers, rows)
-        if example is not None:  # A file has no answers to be held to, but must take the rows.
-            self.predict(example)
+            options = Options(example=rows, base_margin=True, margins=True, any_types=True)
+            whole, answers, margin = convert_source(opened, options)
+            model, variants = column_types.split(whole)
+            loaded = LoadedModel(model, threads, variants, absent, margin=margin)
+        with naming(opened.path):
+            check_conversion(model, loaded, answers, rows)
+        self._adopt(loaded)
         self._loaded.forget_calls()
 
     def predict(self, X: Any, *, base_margin: Any = None) -> NDArray[Any]:
         """What the trainer's `predict` gives: values, labels, or a Booster's probabilities.
 
-        X: an array, a frame, a sparse matrix, one record (a dict of values) or a list of records.
-        base_margin: an offset for each row, and for each class if there are more than two. It
-            replaces XGBoost's base score, and is added to LightGBM's and CatBoost's margins.
+        Args:
+            X: An array, a frame, a sparse matrix, one record (a dict of values) or a list of them.
+            base_margin: An offset for each row, and for each class if there are more than two. It
+                replaces XGBoost's base score, and is added to LightGBM's and CatBoost's margins.
         """
         return self._loaded.answer("predict", X, base_margin)
 
@@ -104,6 +111,16 @@ class Predictor:
     def predict_columns(self, X: Any, *, base_margin: Any = None) -> Columns:
         """Every output from one pass, as named vectors: the columns of `ort-treeop predict`."""
         return self._loaded.answer("predict_columns", X, base_margin)
+
+    def explain(self, X: Any, *, base_margin: Any = None) -> Explanation:
+        """Exact path-dependent SHAP values, which with the base value add up to the margin."""
+        explainer, feeds = self._loaded.explainer(X, base_margin)
+        return explainer.explain(feeds)
+
+    def apply(self, X: Any) -> NDArray[np.int32]:
+        """Each row's leaf in each tree, in the trainer's numbering and shape."""
+        explainer, feeds = self._loaded.explainer(X)
+        return explainer.apply(feeds)
 
     @_if_offered
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -136,7 +153,11 @@ class Predictor:
 
     def to_onnx(self) -> onnx.ModelProto:
         """The model, as it was given or converted. A file of version 1 is given as version 2."""
-        return self._loaded.to_onnx()
+        model = self._loaded.to_onnx()
+        if self._loaded.margin is not None:  # What `convert` adds only on request.
+            drop_offsets(model)
+            drop_outputs(model.graph, [MARGINS])
+        return model
 
     def kernels(self) -> list[KernelReport]:
         """Report what our kernel planned and ran for each tree node."""
@@ -168,14 +189,15 @@ class Predictor:
             "variants": loaded.variants.state,
             "absent": loaded.absent,
             "category_values": loaded.category_values,
+            "margin": margin_state(loaded.margin),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         model = onnx.ModelProto.FromString(state["onnx"])
         if "float32" in state:
             state = state | _from_version_1(model, state["float32"])
-        options = (state[key] for key in ("threads", "variants", "absent", "category_values"))
-        self._adopt(LoadedModel(model, *options))
+        options = {key: state[key] for key in ("threads", "variants", "absent", "category_values")}
+        self._adopt(LoadedModel(model, **options, margin=restore_margin(state["margin"])))
 
     def _adopt(self, loaded: LoadedModel) -> None:
         self._loaded, self.metadata, self.features = loaded, loaded.metadata, loaded.features
@@ -193,4 +215,4 @@ def _from_version_1(model: onnx.ModelProto, twin: Predictor | None) -> dict[str,
     """Such a pickle holds a second Predictor if it is of a Pipeline, for rows of float32."""
     absent, values = (None, False) if read_metadata(model) else assumed_in_version_1(model)
     variants = {} if twin is None else {"float32": twin._loaded.serialized}
-    return {"variants": variants, "absent": absent, "category_values": values}
+    return {"variants": variants, "absent": absent, "category_values": values, "margin": None}

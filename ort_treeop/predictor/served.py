@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
 import onnx
 
-from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
@@ -16,8 +14,6 @@ from ort_treeop.runtime.session import Session, SessionError
 
 BATCH_BYTES = 2**25
 """Rows are run in batches whose widest value takes about this much."""
-
-_REFUSAL = "refusal"
 
 
 class ServedGraph:
@@ -32,7 +28,7 @@ class ServedGraph:
         self.session = Session(model, threads=threads)
         self._run = self.session.session.run
         self._row_bytes = widest_row(model)
-        self._refusals = metadata.refusals if metadata else ()
+        self._refusal = metadata.refusal if metadata else None
 
     def batch_rows(self, n_columns: int) -> int:
         """`n_columns` is the rows' own width, which a graph need not declare."""
@@ -40,18 +36,12 @@ class ServedGraph:
 
     def run(self, method: Method, feed: Feed) -> Any:
         try:
-            if not self._refusals:
+            if self._refusal is None:
                 results = self._run(method.outputs, feed)
             else:
-                *results, refusals = self._run([*method.outputs, _REFUSAL], feed)
+                *results, refused = self._run([*method.outputs, "refused"], feed)
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
             raise SessionError("run", str(error)) from error
-        if self._refusals and refusals.any():
-            self._refuse(int(np.flatnonzero(refusals)[0]), refusals)
+        if self._refusal is not None and refused.any():
+            raise CellError(int(refused.argmax()), self._refusal)
         return method.finish(*results)
-
-    def _refuse(self, row: int, refusals: Any) -> None:
-        if not 0 < refusals[row] <= len(self._refusals):
-            raise TreeOpError(f"the model is damaged: it has no refusal number {refusals[row]}")
-        column, reason = self._refusals[refusals[row] - 1]
-        raise CellError(row, reason, self.features.names[column] if self.features.names else column)

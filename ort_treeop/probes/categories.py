@@ -21,9 +21,10 @@ def known_categories(model: onnx.ModelProto, cells: Cells) -> Categories:
     """From the encoders that read a column as it is, and from the file's category tables."""
     known = _encoded(model, cells)
     metadata = read_metadata(model)
-    for table in metadata.categories if metadata else ():
+    for table in metadata.categories if metadata and metadata.inputs == "matrix" else ():
         if table.column is not None and table.column < cells.width:
-            known[table.column] = np.arange(max(len(table.values), 1), dtype=np.float64)
+            codes = table.values if table.unseen == "hash" else range(len(table.values))
+            known[table.column] = np.array(codes or [0], np.float64)
     for column in np.flatnonzero(cells.are_of_kind("O")).tolist():
         known.setdefault(column, np.arange(len(cells.words), dtype=np.float64))
     return known | {n: np.arange(2.0) for n in np.flatnonzero(cells.are_of_kind("b")).tolist()}

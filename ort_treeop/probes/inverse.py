@@ -119,6 +119,11 @@ class Inverse:
             is_all = self._each(alone, columns) == results[other[columns], columns]
             alone = np.where(np.arange(width) == low[:, None], first, second)
             is_all &= self._each(alone, columns) == results[one[columns], columns]
+            # Beside a huge value, the other terms of a sum are lost. So try a small one too.
+            small = np.abs(self._cells[:, low]).argmin(axis=0)
+            alone = np.where(np.arange(width) == low[:, None], self._cells[small], second)
+            found, wanted = self._each(alone, columns), self._results[small, columns]
+            is_all &= (found == wanted) | np.isnan(wanted)
             source[columns] = np.where(is_all & (one != other)[columns], low, -1)
         return source
 

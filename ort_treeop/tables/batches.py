@@ -1,24 +1,27 @@
 """What every reader is told, and what it yields."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ort_treeop.conversion.column_types import Holder
 from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor.inputs.columns import Column
+from ort_treeop.predictor.inputs.columns import CellError, Column
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import find_columns, listed
 from ort_treeop.predictor.inputs.table import ColumnTable
 
 BATCH_ROWS = 2**16
 BATCH_CELLS = 2**21
+MOST_COLUMNS = 2**20
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """The command's options of the same names."""
 
+    format: str | None = None
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
     categories: Sequence[str] = ()
@@ -41,13 +44,22 @@ class Batch(NamedTuple):
     """The number by which a message names each row: its line in a text file."""
     progress: float | None
     """The share of the file read so far. None for a pipe."""
+    unit: str = "line"
+    """What a message puts before a place."""
+
+    @contextlib.contextmanager
+    def placing_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            raise TreeOpError(error.at(self.unit, self.places)) from error
 
     def part(self, start: int, stop: int) -> "Batch":
         places = self.places[start:stop]
         whole = self.rows
         rows = whole.part(start, stop) if isinstance(whole, ColumnTable) else whole[start:stop]
         kept = {name: cells[start:stop] for name, cells in self.kept.items()}
-        return Batch(rows, kept, places, self.progress)
+        return self._replace(rows=rows, kept=kept, places=places)
 
 
 @dataclass(frozen=True)
@@ -83,6 +95,7 @@ def select_columns(
     index_names: Sequence[str] = (),
 ) -> Selection:
     """Match by name if both sides have names. Else the features are all that no option names."""
+    check_width(len(names))
     kept = find_columns(options.keep, names)
     aside = {*kept, *find_columns(options.drop, names)}
     categories = find_columns(options.categories, names)
@@ -101,7 +114,13 @@ def select_columns(
     return Selection(names, used, kept, categories)
 
 
+def check_width(count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise TreeOpError(f"the table has {count:,} columns, and the limit is {MOST_COLUMNS:,}")
+
+
 def numbered_names(count: int) -> list[str]:
+    check_width(count)
     return [f"column{number}" for number in range(1, count + 1)]
 
 

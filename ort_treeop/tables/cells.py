@@ -2,10 +2,13 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ort_treeop.predictor.inputs.casts import map_cells
 from ort_treeop.predictor.inputs.categories import Recoder
@@ -15,7 +18,9 @@ from ort_treeop.tables.batches import ReadOptions
 from ort_treeop.tables.spellings import TRUTH, Speller
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")
-NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
+NUMBER = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
+_USUAL_GAPS = pa.array(["", "NA", "N/A", "NULL", "null", "None"])
+_CELLS_AT_ONCE = 2**16
 _MINUS_SIGN = "\u2212"
 
 
@@ -35,11 +40,27 @@ class CellReader:
         is_word = text in self._missing or text in TRUTH
         return bool(text) and (is_word or bool(re.fullmatch(NUMBER, text.replace(",", "."))))
 
-    def numbers(self, cells: pa.Array) -> Column:
+    def numbers(self, cells: pa.Array) -> NDArray[np.float64]:
         if not self._decimal_comma and not self._extra_missing:
-            with contextlib.suppress(pa.ArrowInvalid):  # Most columns need no cleaning.
-                return Column(cells.cast(pa.float64()).to_numpy())
-        return Column(self._cleaned(cells).cast(pa.float64()).to_numpy(zero_copy_only=False))
+            # Most columns need no cleaning. A failed cast is slow, so gaps are taken out first.
+            is_gap = pc.is_in(cells, _USUAL_GAPS)
+            text = pc.if_else(is_gap, None, cells) if is_gap.true_count else cells
+            with contextlib.suppress(pa.ArrowInvalid):
+                return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return self._cleaned(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+    def many_numbers(self, columns: Sequence[pa.Array]) -> list[NDArray[np.float64]]:
+        """Short columns are read together. A `CellError` names one by its position."""
+        n_rows, results = len(columns[0]) if columns else 0, []
+        step = max(1, _CELLS_AT_ONCE // max(1, n_rows))
+        for start in range(0, len(columns), step):
+            group = columns[start : start + step]
+            try:
+                results += list(self.numbers(pa.concat_arrays(group)).reshape(len(group), n_rows))
+            except CellError as error:
+                column, row = divmod(error.row, n_rows)
+                raise CellError(row, error.reason, start + column) from None
+        return results
 
     def exact_numbers(self, cells: pa.Array) -> Column:
         """Numbers that serve as ids: whole ones stay integers, however large."""
@@ -89,7 +110,7 @@ class CellReader:
 
     def _why_not_a_number(self, cell: str) -> str:
         reason = f"{cell!r:.80} is not a number"
-        text = cell.strip().lower()
+        text = cell.strip().lower()[:1000]
         if self._decimal_comma and re.fullmatch(NUMBER, text):
             return f"{reason} under --decimal ','"
         if not self._decimal_comma and re.fullmatch(NUMBER, text.replace(",", ".", 1)):

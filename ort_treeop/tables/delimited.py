@@ -17,9 +17,11 @@ from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.tables.batches import Batch, ReadOptions, Selection, select_columns
 from ort_treeop.tables.cells import CellReader
 from ort_treeop.tables.header import HEAD_LINES, TextLayout, find_layout
-from ort_treeop.tables.text import BLOCK_CHARACTERS, BYTE_ORDER_MARK, TextFile, open_text
+from ort_treeop.tables.text import BLOCK_CHARACTERS, LONGEST_LINE, TextFile, open_text
 
-LONGEST_CELL = 2**24
+HEAD_CHARACTERS = 2**16
+# Each column costs a fixed time in each block, so a wider table takes longer blocks.
+_CHARACTERS_A_COLUMN, _LONGEST_BLOCK = 2**13, 2**25
 
 
 class _Block(NamedTuple):
@@ -29,11 +31,12 @@ class _Block(NamedTuple):
 
 
 def read_delimited(path: Path, features: Features, options: ReadOptions) -> Iterator[Batch]:
-    csv.field_size_limit(LONGEST_CELL)
+    csv.field_size_limit(LONGEST_LINE)
     with open_text(path, options.encoding) as file:
-        head = list(itertools.islice(file.stream, HEAD_LINES))
-        head[:1] = [line.removeprefix(BYTE_ORDER_MARK) for line in head[:1]]
-        layout = find_layout(head, features, options)
+        head = file.lines(HEAD_CHARACTERS)
+        if len(head) < HEAD_LINES:
+            head += file.lines(BLOCK_CHARACTERS)
+        layout = find_layout(head[:HEAD_LINES], features, options)
         names = layout.names
         chosen = select_columns(names, features, options, named=layout.has_header)
         reader = CellReader(options)
@@ -52,16 +55,22 @@ def _typed_columns(
     declared = [i for i, position in chosen.features.items() if position in chosen.categories]
     recoders = features.recoders(declared)
     dtypes = features.dtypes(len(chosen.features))
-    columns = {}
-    for feature, position in chosen.features.items():
+    plain = [n for n in chosen.features if n not in recoders and dtypes[n].kind == "f"]
+    positions = [chosen.features[feature] for feature in plain]
+    try:
+        numbers = reader.many_numbers([block.cells[position] for position in positions])
+    except CellError as error:
+        name = chosen.names[positions[int(error.column or 0)]]
+        raise CellError(error.row, error.reason, name) from None
+    columns = dict(zip(plain, map(Column, numbers), strict=True))
+    for feature in sorted(chosen.features.keys() - columns.keys()):
+        position = chosen.features[feature]
         cells, dtype, recoder = block.cells[position], dtypes[feature], recoders.get(feature)
         with placing(chosen.names[position]):
             if dtype.kind == "O" or (recoder and recoder.holds_text):
                 column = reader.categories(cells, recoder)
-            elif recoder or dtype.kind != "f":
-                column = reader.exact_numbers(cells)
             else:
-                column = reader.numbers(cells)
+                column = reader.exact_numbers(cells)
         columns[feature] = column._replace(categorical=recoder is not None)
     return columns
 
@@ -83,10 +92,12 @@ class _Splitter:
 
     def blocks(self, head: list[str], file: TextFile) -> Iterator[_Block]:
         """There is at least one block."""
-        lines = head + file.stream.readlines(BLOCK_CHARACTERS)
+        size = min(len(self._layout.names) * _CHARACTERS_A_COLUMN, _LONGEST_BLOCK)
+        size = max(size, BLOCK_CHARACTERS)
+        lines = head + file.lines(size)
         while True:
             yield self._split_regular(lines) or self._split_any(lines, file)
-            if not (lines := file.stream.readlines(BLOCK_CHARACTERS)):
+            if not (lines := file.lines(size)):
                 return
 
     def _split_regular(self, lines: list[str]) -> _Block | None:
@@ -113,13 +124,16 @@ class _Splitter:
             if table.num_rows == len(lines):
                 first = self._lines_read + 1
                 self._lines_read, self._width = self._lines_read + len(lines), width
-                cells = {p: table.column(names[p]).combine_chunks() for p in self._wanted}
+                arrays = table.combine_chunks().to_batches()[0].columns
+                cells = dict(zip(self._wanted, arrays, strict=True))
                 return _Block(cells, range(first, first + len(lines)))
         return None
 
     def _split_any(self, lines: list[str], file: TextFile) -> _Block:
         parser = csv.reader(
-            itertools.chain(lines, file.stream),  # A quoted cell may run past the block's end.
+            itertools.chain(
+                lines, file.single_lines()
+            ),  # A quoted cell may run past the block's end.
             delimiter=self._layout.delimiter,
             skipinitialspace=self._layout.padded,
             strict=True,

@@ -5,16 +5,18 @@ delimiter, or the rows above it for a title. Here no row of data is ever passed 
 """
 
 import csv
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor.inputs.features import Features
-from ort_treeop.tables.batches import ReadOptions, numbered_names
+from ort_treeop.tables.batches import ReadOptions, check_width, numbered_names
 from ort_treeop.tables.cells import CellReader
 
 HEAD_LINES = 100
+_LEAST_HEAD_LINES, _HEAD_CHARACTERS = 8, 2**18
 # Commas and spaces come last, as they also occur inside numbers and names.
 DELIMITERS = "\t;|, "
 
@@ -42,6 +44,9 @@ class _Record(NamedTuple):
 def find_layout(head: Sequence[str], features: Features, options: ReadOptions) -> TextLayout:
     """`head` is the file's first lines."""
     reader = CellReader(options)
+    # A few lines tell as much as a hundred, and those of a wide table take long to look at.
+    ends = itertools.accumulate(map(len, head))
+    head = head[: max(_LEAST_HEAD_LINES, sum(end <= _HEAD_CHARACTERS for end in ends))]
     readings = {d: _records(head, d, reader) for d in options.delimiter or DELIMITERS}
     if not any(readings.values()):
         raise TreeOpError("the file has no header and no rows")
@@ -67,6 +72,7 @@ def find_layout(head: Sequence[str], features: Features, options: ReadOptions) -
 
 
 def _records(head: Sequence[str], delimiter: str, reader: CellReader) -> list[_Record]:
+    check_width(1 + max((line.count(delimiter) for line in head), default=0))
     # numpy.savetxt writes the header as a comment.
     lines = [re.sub(r"^# (?=[^\W\d])", "", line) for line in head]
     parser = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

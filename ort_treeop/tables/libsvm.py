@@ -1,5 +1,6 @@
 """Read libsvm files: on each line a target, then `index:value` pairs."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import find_columns
 from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch
 from ort_treeop.tables.cells import NUMBER, CellReader
-from ort_treeop.tables.text import BLOCK_CHARACTERS, BYTE_ORDER_MARK, open_text
+from ort_treeop.tables.text import open_text
 
 
 class _Entries(NamedTuple):
@@ -91,13 +92,9 @@ def _check_columns(entries: _Entries, columns: NDArray[Any], width: int, first_i
 
 def _blocks(path: Path, options: ReadOptions) -> Iterator[_Entries]:
     with open_text(path, options.encoding) as file:
-        lines = [file.stream.readline().removeprefix(BYTE_ORDER_MARK)]
-        lines += file.stream.readlines(BLOCK_CHARACTERS)
-        first_line = 1
-        while lines:
+        blocks = file.blocks()
+        for first_line, lines in itertools.chain([next(blocks, (1, []))], blocks):
             yield _parse(lines, first_line, CellReader(options), file.progress())
-            first_line += len(lines)
-            lines = file.stream.readlines(BLOCK_CHARACTERS)
 
 
 def _parse(
@@ -124,7 +121,7 @@ def _parse(
     halves = pc.split_pattern(pairs, ":")
     indexes = pc.list_element(halves, 0).cast(pa.int64()).to_numpy()
     try:
-        values = reader.numbers(pc.list_element(halves, 1)).values
+        values = reader.numbers(pc.list_element(halves, 1))
     except CellError as error:
         line, index = numbers[rows[error.row]], indexes[error.row]
         raise TreeOpError(f"line {line}, index {index}: {error.reason}") from error

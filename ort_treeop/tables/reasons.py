@@ -18,9 +18,9 @@ class Reasons:
         self.values_a_row = 0
         """How many numbers explain a row, once one has been."""
 
-    def columns(self, rows: Any, labels: NDArray[Any] | None) -> dict[str, Any]:
+    def columns(self, rows: Any, base_margin: Any, labels: NDArray[Any] | None) -> dict[str, Any]:
         """`labels` are a classifier's predictions for the rows."""
-        explanation = self._predictor.explain(rows)
+        explanation = self._predictor.explain(rows, base_margin=base_margin)
         if explanation.wrappers and not self.values_a_row:
             print(f"note: the amounts explain {explanation.explains}", file=sys.stderr)
         values, names = np.atleast_3d(explanation.values), explanation.feature_names

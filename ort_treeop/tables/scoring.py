@@ -2,52 +2,106 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
+from ort_treeop.conversion.sources import naming
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import atomic_output
 from ort_treeop.predictor import Predictor
-from ort_treeop.predictor.inputs.columns import CellError
+from ort_treeop.predictor.inputs.columns import placing
+from ort_treeop.predictor.inputs.names import find_columns
 from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch
-from ort_treeop.tables.binary import read_npy, read_parquet
-from ort_treeop.tables.delimited import read_delimited
-from ort_treeop.tables.libsvm import read_libsvm, shown_first_index, splits_on_first_column
+from ort_treeop.tables.cells import CellReader
+from ort_treeop.tables.reading import FORMAT_OF_SUFFIX, read_batches
+from ort_treeop.tables.reasons import Reasons
 from ort_treeop.tables.writers import write_csv, write_parquet
 
-_READERS = {"csv": read_delimited, "parquet": read_parquet, "npy": read_npy, "libsvm": read_libsvm}
-_FORMAT_OF_SUFFIX = {
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".npy": "npy",
-    ".libsvm": "libsvm",
-    ".svm": "libsvm",
-    ".svmlight": "libsvm",
-}
 _OUTPUT_DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
-_OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npz", ".zip", ".feather")
 
 
-def score_file(
-    predictor: Predictor,
-    data: Path,
-    data_format: str | None,
-    options: ReadOptions,
-    output: Path | None,
-) -> None:
+class Scorer:
+    """`offsets` names the columns of `base_margin`, and `explain` is how many reasons to give."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        options: ReadOptions,
+        offsets: Sequence[str],
+        explain: int | Literal["all"] | None,
+    ) -> None:
+        self._predictor, self._options, self._offsets = predictor, options, offsets
+        self._reasons = Reasons(predictor, explain) if explain else None
+
+    def tables(self, data: Path, bar: tqdm) -> Iterator[pa.Table]:
+        read = list(dict.fromkeys([*self._options.keep, *self._offsets]))
+        options, n_rows, step = dataclasses.replace(self._options, keep=read), 0, 0
+        with naming(data):
+            for batch in read_batches(data, self._predictor._loaded, options):
+                if not step:  # A narrow file may have a wide output, such as a thousand classes.
+                    width = self._score(batch.part(0, 1)).num_columns
+                    step = rows_per_batch(
+                        width + (self._reasons.values_a_row if self._reasons else 0)
+                    )
+                count = len(batch.places)
+                for start in range(0, max(1, count), step):
+                    yield self._score(batch.part(start, start + step) if count > step else batch)
+                n_rows += count
+                bar.set_description_str(f"{n_rows:,} rows", refresh=False)
+                bar.update(min(1.0, batch.progress or 0) - bar.n)
+
+    def _score(self, batch: Batch) -> pa.Table:
+        names = list(batch.kept)
+        with batch.placing_errors():
+            read = [names[position] for position in find_columns(self._offsets, names)]
+            offsets = np.column_stack([self._numbers(batch, n) for n in read]) if read else None
+            predicted = self._predictor.predict_columns(batch.rows, base_margin=offsets)
+            added = {}
+            if self._reasons:
+                added = self._reasons.columns(batch.rows, offsets, predicted.get("label"))
+        columns = {}
+        for position in find_columns(self._options.keep, names):
+            name = names[position]
+            while name in predicted or name in added or (name != names[position] and name in names):
+                name = f"input_{name}"
+            columns[name] = batch.kept[names[position]]
+        for name, values in predicted.items():
+            # Without a row that has one, labels would not show their type.
+            is_text = values.dtype == object and all(each is None for each in values)
+            has_truths = (
+                is_text
+                and self._predictor.metadata
+                and self._predictor.metadata.class_dtype == "bool"
+            )
+            columns[name] = pa.array(
+                values, pa.bool_() if has_truths else pa.string() if is_text else None
+            )
+        return pa.table(columns | added)
+
+    def _numbers(self, batch: Batch, name: str) -> Any:
+        cells = batch.kept[name]
+        with placing(name):
+            if cells.type == pa.string():
+                return CellReader(self._options).numbers(cells)
+        return cells.to_numpy(zero_copy_only=False)
+
+
+def score_file(scorer: Scorer, data: Path, output: Path | None) -> None:
     """Write the predictions to `output`, or to standard output."""
     # A bar would be torn by rows that go to the same terminal.
     shows_bar = sys.stderr.isatty() and not (output is None and sys.stdout.isatty())
     suffix = output.suffix.lower() if output else ""
-    is_parquet = _FORMAT_OF_SUFFIX.get(suffix) == "parquet"
+    is_parquet = FORMAT_OF_SUFFIX.get(suffix) == "parquet"
     if not is_parquet and suffix not in _OUTPUT_DELIMITERS:
         raise TreeOpError(f"cannot write {output}: name a .csv, .tsv or .parquet file")
     bar_format = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
     with tqdm(total=1.0, bar_format=bar_format, leave=False, disable=not shows_bar) as bar:
-        tables = _scored_tables(predictor, data, data_format, options, bar)
+        tables = scorer.tables(data, bar)
         if output is None:
             write_csv(tables, sys.stdout.buffer, ",")
             return
@@ -56,69 +110,3 @@ def score_file(
                 write_parquet(tables, sink)
             else:
                 write_csv(tables, sink, _OUTPUT_DELIMITERS[suffix])
-
-
-def _scored_tables(
-    predictor: Predictor, data: Path, data_format: str | None, options: ReadOptions, bar: tqdm
-) -> Iterator[pa.Table]:
-    try:
-        data_format = data_format or _format_of(data)
-        if data_format == "libsvm" and options.first_index is None:
-            first_index = _first_index(predictor, data, options)
-            options = dataclasses.replace(options, first_index=first_index)
-        unit = "line" if data_format in ("csv", "libsvm") else "row"
-        n_rows = step = 0
-        for batch in _READERS[data_format](data, predictor.features, options):
-            # A narrow file may have a wide output, such as a thousand classes.
-            step = step or rows_per_batch(_score(predictor, batch.part(0, 1), unit).num_columns)
-            for start in range(0, max(1, len(batch.places)), step):
-                yield _score(predictor, batch.part(start, start + step), unit)
-            n_rows += len(batch.places)
-            bar.set_description_str(f"{n_rows:,} rows", refresh=False)
-            bar.update(min(1.0, batch.progress or 0) - bar.n)
-    except TreeOpError as error:
-        raise TreeOpError(f"{data}: {error}") from error
-
-
-def _score(predictor: Predictor, batch: Batch, unit: str) -> pa.Table:
-    try:
-        predicted = predictor.predict_columns(batch.rows)
-    except CellError as error:
-        raise TreeOpError(error.at(unit, batch.places)) from error
-    columns = {}
-    for name, cells in batch.kept.items():
-        if name in predicted:
-            while name in predicted or name in batch.kept:
-                name = f"input_{name}"
-        columns[name] = cells
-    for name, values in predicted.items():
-        # A batch with no rows has no values to show their type.
-        is_empty_text = values.dtype == object and not len(values)
-        columns[name] = pa.array(values, pa.string() if is_empty_text else None)
-    return pa.table(columns)
-
-
-def _format_of(data: Path) -> str:
-    suffix = Path(data.name.lower().removesuffix(".gz")).suffix
-    if suffix in _OTHER_SUFFIXES:
-        raise TreeOpError(f"cannot read {suffix} files: save the table as CSV or Parquet")
-    return _FORMAT_OF_SUFFIX.get(suffix, "csv")
-
-
-def _first_index(predictor: Predictor, data: Path, options: ReadOptions) -> int:
-    """libsvm counts columns from 1, but XGBoost and LightGBM take an index as it stands."""
-    shown = shown_first_index(data, predictor.features, options)
-    if shown is not None:
-        return shown
-    metadata = predictor.metadata
-    # Trained on such a file, they have an empty column 0.
-    if (
-        metadata
-        and metadata.libsvm_first_index == 0
-        and not splits_on_first_column(predictor.to_onnx(), metadata)
-    ):
-        return 0
-    raise TreeOpError(
-        f"no row has index 0 or {predictor.features.count}, so the model's first column could be "
-        "index 0 or 1: pass --first-index 0 or --first-index 1"
-    )

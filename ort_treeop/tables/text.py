@@ -7,21 +7,47 @@ import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from ort_treeop.errors import TreeOpError
 
 BLOCK_CHARACTERS = 2**22
-BYTE_ORDER_MARK = "\ufeff"
+LONGEST_LINE = 2**24
 
 
-class TextFile(NamedTuple):
-    stream: IO[str]
-    raw: IO[bytes]
+class TextFile:
+    def __init__(self, stream: IO[str], raw: IO[bytes]) -> None:
+        self._stream, self._raw, self._n_lines = stream, raw, 0
+
+    def lines(self, size: int) -> list[str]:
+        """The next whole lines, of about `size` characters together, or none at the end."""
+        text = self._stream.read(size)
+        if not text.endswith("\n"):
+            text += self._stream.readline(LONGEST_LINE + 1)
+        if not self._n_lines:
+            text = text.removeprefix("\ufeff")
+        *whole, last = text.split("\n")
+        lines = [f"{line}\n" for line in whole] + [last] * bool(last)
+        if lines and len(longest := max(lines, key=len)) > LONGEST_LINE:
+            raise TreeOpError(
+                f"line {self._n_lines + lines.index(longest) + 1} has more than {LONGEST_LINE:,} "
+                "characters, which is the limit"
+            )
+        self._n_lines += len(lines)
+        return lines
+
+    def blocks(self) -> Iterator[tuple[int, list[str]]]:
+        """The number of each block's first line, and its lines."""
+        while lines := self.lines(BLOCK_CHARACTERS):
+            yield self._n_lines - len(lines) + 1, lines
+
+    def single_lines(self) -> Iterator[str]:
+        while lines := self.lines(1):
+            yield from lines
 
     def progress(self) -> float | None:
-        size = os.fstat(self.raw.fileno()).st_size
-        return self.raw.tell() / size if size and self.raw.seekable() else None
+        size = os.fstat(self._raw.fileno()).st_size
+        return self._raw.tell() / size if size and self._raw.seekable() else None
 
 
 @contextlib.contextmanager

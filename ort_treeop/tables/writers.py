@@ -48,13 +48,21 @@ def write_parquet(tables: Iterator[pa.Table], sink: IO[bytes]) -> None:
         # Small batches are gathered, as the footer grows with each row group.
         group, size = [], 0
         for table in itertools.chain([first], tables):
-            group.append(table)
+            group.append(table if table.schema == first.schema else _retyped(table, first.schema))
             size += table.nbytes
             if size >= ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))
                 group, size = [], 0
         if group:
             writer.write_table(pa.concat_tables(group))
+
+
+def _retyped(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The files of a folder may differ in the type of a column that is kept."""
+    try:
+        return table.rename_columns(schema.names).cast(schema)
+    except (pa.ArrowException, ValueError) as error:
+        raise TreeOpError(f"a kept column changes its type ({error}): write a .csv file") from error
 
 
 def _as_cells(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:

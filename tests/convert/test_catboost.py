@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from ort_treeop import TreeOpError, convert
+from ort_treeop.conversion.catboost_hash import catboost_hash
 from ort_treeop.metadata import read_metadata
-from ort_treeop.predictor.inputs.catboost_hash import catboost_hash
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN
 from tests.convert.support import DTYPES, assert_matches_trainer, assert_model_gives, regressor
@@ -152,12 +152,11 @@ def test_one_hot_features_go_through_the_table_of_hashes(policy, dtype):
     assert_model_gives(converted, rows.to_numpy(dtype), {"prediction": model.predict(held_out)})
 
 
-def test_counter_text_and_embedding_features_are_refused_by_name():
+def test_text_and_embedding_features_are_refused_by_name():
     table = pd.DataFrame({"age": TRAIN[:, 0], "note": np.array(["a b", "c d"])[data.BINARY]})
     vectors = table.assign(note=list(data.TWO_REALS))
     words = {"dictionaries": [{"dictionary_id": "Word", "occurrence_lower_bound": "1"}]}
     for rows, extra, kind in [
-        (table, {"cat_features": ["note"], "one_hot_max_size": 1}, "CTR"),
         (table, {"text_features": ["note"], "feature_calcers": ["BoW"], **words}, "text"),
         (vectors, {"embedding_features": ["note"]}, "embedding"),
     ]:

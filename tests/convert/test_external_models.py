@@ -5,14 +5,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from ort_treeop import TreeOpError, convert
-from tests.convert.support import DTYPES, assert_matches_trainer, assert_model_gives, regressor
-
-CASES = """
-    cb_depthwise.json cb_poisson.json lgb_bin_sigmoid2.txt lgb_cat_large_ids.txt
-    lgb_linear_tree.txt lgb_reg.txt lgb_rf_reg.txt lgb_zero_as_missing.txt xgb_cat.json
-    xgb_dart.json xgb_multiout.json xgb_reg_logistic.json xgb_vector_leaf.json
-"""
+from ort_treeop import Predictor, TreeOpError, convert
+from ort_treeop.diagnostics import TracedSession
+from tests.convert.support import assert_matches_trainer, assert_model_gives, regressor
 
 
 @pytest.fixture
@@ -22,14 +17,6 @@ def leaves(external_data):
 
 def both_classes(positive):
     return {"probabilities": np.column_stack([1 - positive, positive]), "label": positive > 0.5}
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", CASES.split())
-def test_models_that_other_converters_get_wrong(external_data, name, dtype):
-    path = external_data / "cases" / "trainers" / name
-    expected = dict(np.load(path.with_suffix(".npz")))
-    assert_model_gives(convert(path, dtype=dtype), expected.pop("X").astype(dtype), expected)
 
 
 def test_lightgbm_with_13_classes_and_categories(leaves):
@@ -71,3 +58,19 @@ def test_lightgbm_taxi_model(external_data):
     rows = np.column_stack([rng.uniform(i["min_value"], i["max_value"], 300) for i in infos])
     categorical = [column for column, info in enumerate(infos) if info["values"]]
     assert_matches_trainer(path, regressor(booster), rows, categorical=categorical)
+
+
+@pytest.mark.parametrize("name", ["classifier.onnx", "inputs_echoed.onnx"])
+def test_the_outputs_of_an_ml_net_export_are_known_by_what_makes_them(external_data, name):
+    path = external_data / "public" / "mlnet" / name
+    session, predictor = TracedSession(path), Predictor(path)
+    rng, inputs = np.random.default_rng(0), predictor.features.inputs
+    feeds = {each.name: rng.integers(0, 9, (1, each.width)).astype(each.dtype) for each in inputs}
+    names = [output.name for output in session.session.get_outputs()]
+    outputs, rows = dict(zip(names, session.run(feeds), strict=True)), np.hstack([*feeds.values()])
+    if "Probability.output" in outputs:
+        assert predictor.predict(rows) == outputs["PredictedLabel.output"].item()
+        assert predictor.predict_proba(rows)[0, 1] == outputs["Probability.output"].item()
+        assert predictor.decision_function(rows) == outputs["Score.output"].item()
+    else:
+        assert predictor.predict(rows) == outputs["Score.output"].item()

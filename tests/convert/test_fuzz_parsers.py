@@ -1,5 +1,6 @@
 """A short seeded pass of the fuzzer, and what longer ones found."""
 
+import itertools
 import json
 
 import pytest
@@ -16,7 +17,10 @@ NAMES = [
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_mutant_gives_a_model_or_a_refusal(tmp_path, name):
-    assert {check_mutant(name, seed, tmp_path) for seed in range(25)} == {True, False}
+    converted = (check_mutant(name, seed, tmp_path) for seed in range(500))
+    first = set(itertools.islice(converted, 25))
+    assert False in first
+    assert True in first or any(converted)
 
 
 def test_a_label_that_is_not_unicode_is_refused():

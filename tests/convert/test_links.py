@@ -18,7 +18,7 @@ def test_probabilities_stay_within_0_and_1_and_small_ones_keep_their_digits(dtyp
         forest, metadata, after=lambda graph, one: graph.add("Mul", one, "X"), link=links.sigmoid
     )
     margins = np.append(np.linspace(-40, 40, 100_001), [-np.inf, -1e4, 1e4, np.inf]).astype(dtype)
-    outputs = run_stock(write_model(model, np.dtype(dtype)), margins[:, None])
+    outputs = run_stock(write_model(model, np.dtype(dtype))[0], margins[:, None])
     expected = expit(np.outer(margins.astype(np.float64), [-1, 1]))
     np.testing.assert_allclose(outputs["probabilities"], expected, rtol=1e-6, atol=1e-37)
     assert outputs["probabilities"].max() == 1

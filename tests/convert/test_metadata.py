@@ -65,8 +65,8 @@ def test_the_users_names_are_kept_out_of_what_onnx_runtime_uploads():
     write_metadata(model, METADATA)
     private = {f"ort_treeop.{name}" for name in ("feature_names", "categories", "classes")}
     assert private.isdisjoint(entry.key for entry in model.metadata_props)
-    stored = {entry.key: entry.value for entry in model.graph.metadata_props}
-    assert all(stored[key] == STORED[key] for key in private)
+    assert private <= {entry.key for entry in model.graph.metadata_props}
+    assert read_metadata(model) == METADATA
 
 
 def test_a_graph_that_lost_its_keys_is_refused():

@@ -1,3 +1,4 @@
+import itertools
 import re
 import sys
 
@@ -404,8 +405,14 @@ def test_unseen_text_is_an_error_where_the_encoder_says_so():
         Predictor(pipeline).predict(people(HELD_OUT, ["Quito"]))
 
 
-@pytest.mark.parametrize("gaps", [[np.nan], [None], [None, np.nan]], ids=str)
-@pytest.mark.parametrize("marker", ["no imputer", np.nan, None, pd.NA], ids=str)
+@pytest.mark.parametrize(
+    ("gaps", "marker"),
+    [
+        *itertools.product([[np.nan], [None], [None, np.nan]], ["no imputer", np.nan, pd.NA]),
+        ([None], None),
+    ],
+    ids=str,
+)
 def test_none_and_nan_are_different_categories(gaps, marker):
     imputer = impute.SimpleImputer(
         missing_values=marker, strategy="constant", fill_value="a", add_indicator=True
@@ -418,7 +425,7 @@ def test_none_and_nan_are_different_categories(gaps, marker):
     fitted = make_pipeline(*steps, encoder, DecisionTreeRegressor(random_state=0))
     fitted.fit(train, np.arange(len(train)) ** 2)
     predictor, served = Predictor(fitted), ["a", "b", "new", None, np.nan]
-    for value in served if not steps or marker is pd.NA or marker in gaps else served[:3]:
+    for value in served[:4] if marker is None else served:  # Such an imputer refuses NaN.
         rows = pd.DataFrame({0: pd.Series(["c", value], dtype=object)})
         assert_close(predictor.predict(rows), fitted.predict(rows))
 

@@ -1,5 +1,7 @@
 """What newer releases of scikit-learn add is converted, or refused by name."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,8 +43,8 @@ def test_an_unknown_attribute_is_refused_with_the_version(pipeline, name):
 def test_an_unknown_parameter_is_refused_but_a_users_note_is_not(pipeline, monkeypatch):
     pipeline[0].winsorize = 0.01
     convert(pipeline)
-    names = [*StandardScaler._get_param_names(), "winsorize"]
-    monkeypatch.setattr(StandardScaler, "_get_param_names", classmethod(lambda _: names))
+    newer = inspect.signature(lambda winsorize: None)
+    monkeypatch.setattr(StandardScaler, "__signature__", newer, raising=False)
     monkeypatch.setattr(known, "_names", known._names.__wrapped__)
     with pytest.raises(TreeOpError, match="has the parameter winsorize"):
         convert(pipeline)

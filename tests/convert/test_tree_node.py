@@ -36,7 +36,7 @@ ROUND = {Rounding.EXACT: float, Rounding.FLOOR: np.floor, Rounding.TRUNCATE: np.
 
 def write(forest, dtype):
     metadata = Metadata("generic", "regression", forest.n_features, forest.precision)
-    return write_model(TreeModel(forest, metadata), np.dtype(dtype))
+    return write_model(TreeModel(forest, metadata), np.dtype(dtype))[0]
 
 
 def walk(forest, row):

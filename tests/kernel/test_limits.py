@@ -135,9 +135,8 @@ def test_models_at_the_limits_run_within_4_gb():
 
 
 def load_with_ever_more_memory():
-    leaves = 2**20
-    ensemble = HALF.changed(leaf_targetids=[0] * leaves, leaf_weights=np.ones(leaves, np.float16))
-    model = ensemble.model().SerializeToString()
+    # A root costs ONNX Runtime a few bytes and us many, so that our allocations are the last.
+    model = HALF.changed(tree_roots=[0] * 2**20).model().SerializeToString()
     plugin(HALF.model())
     used = address_space()
     for megabytes in range(12, 1024, 8):
@@ -147,7 +146,7 @@ def load_with_ever_more_memory():
         except Exception as error:
             print(error)
         else:
-            assert Y.tolist() == [[1]]
+            assert Y.tolist() == [[np.inf]]
             return
     raise AssertionError("the model never loaded")
 

@@ -13,8 +13,8 @@ import pytest
 import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
 
-from ort_treeop.tables import batches, delimited, libsvm, writers
-from tests.predict.trainers import assert_close, new_model, numeric_rows
+from ort_treeop.tables import batches, delimited, text, writers
+from tests.predict.trainers import assert_close, new_model, numeric_rows, shops_and_grades
 
 X, Y = numeric_rows()
 SPARSE = scipy.sparse.csr_matrix(np.where(np.abs(X) > 0.5, X, 0))
@@ -28,7 +28,9 @@ def values(printed):
 def small_batches(monkeypatch, tmp_path):
     monkeypatch.setattr(batches, "BATCH_ROWS", 64)
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 4000)
-    monkeypatch.setattr(libsvm, "BLOCK_CHARACTERS", 5000)
+    monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 3000)
+    monkeypatch.setattr(delimited, "_CHARACTERS_A_COLUMN", 1)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 5000)
     monkeypatch.setattr(writers, "ROW_GROUP_BYTES", 2000)
     monkeypatch.chdir(tmp_path)
 
@@ -147,12 +149,12 @@ def test_npy_in_any_layout(predict, unnamed):
     assert "not a readable" in predict(path, "rows.npy", refused=True)
 
 
-def test_lightgbm_category_columns_can_be_named(predict, saved, flowers):
-    frame = flowers[0].assign(region=flowers[0]["region"].cat.as_ordered())
-    trained = new_model("lightgbm").fit(frame, flowers[1])
+def test_lightgbm_category_columns_can_be_named(predict, saved):
+    frame, target = shops_and_grades()
+    trained = new_model("lightgbm").fit(frame, target, categorical_feature=["shop"])
     frame.to_csv("rows.csv")
     assert "--categories" in predict(saved(trained), "rows.csv", refused=True)
-    printed = predict(saved(trained), "rows.csv", "--categories", "region")
+    printed = predict(saved(trained), "rows.csv", "--categories", "grade")
     assert_close(values(printed), trained.predict(frame))
 
 

@@ -64,6 +64,8 @@ def model(saved, regressor):
 def score(request, predict, model, tmp_path, monkeypatch):
     if request.param == "a block a line":
         monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+        monkeypatch.setattr(delimited, "_CHARACTERS_A_COLUMN", 0)
+        monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 400)
         monkeypatch.setattr(delimited, "HEAD_LINES", 4)
 
     def run(text, *words, model=model, encoding="utf-8", refused=False):

@@ -8,9 +8,7 @@ import onnxmltools
 import pandas as pd
 import pytest
 import scipy.sparse
-import skl2onnx
 from onnxmltools.convert.common.data_types import FloatTensorType
-from skl2onnx.common import data_types
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import IsolationForest
 from sklearn.pipeline import make_pipeline
@@ -18,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from ort_treeop import TreeOpError, convert
 from ort_treeop.predictor import Predictor
+from tests.conftest import import_skl2onnx
 from tests.predict.trainers import assert_close, new_model, numeric_rows
 
 X, Y = numeric_rows()
@@ -31,7 +30,7 @@ def export(trainer, model, folder=None, n_rows=None):
         model.save_model(str(folder / "model.onnx"), format="onnx")
         return folder / "model.onnx"
     if trainer == "forest":
-        return skl2onnx.to_onnx(model, X[:1].astype(np.float32), target_opset=OPSETS)
+        return import_skl2onnx().to_onnx(model, X[:1].astype(np.float32), target_opset=OPSETS)
     exporter = getattr(onnxmltools, f"convert_{trainer}")
     return exporter(model, initial_types=[("input", FloatTensorType([n_rows, 4]))])
 
@@ -91,7 +90,7 @@ def test_absent_entries_mean_what_they_meant_to_the_trainer(trainer):
         assert_close(pickle.loads(pickle.dumps(predictor)).predict(matrix), model.predict(matrix))
 
 
-def test_several_outputs_and_outliers():
+def test_several_outputs_and_outliers(skl2onnx):
     model = new_model("forest", "Classifier").fit(X, np.c_[GRADES, 2 - GRADES])
     exported = skl2onnx.to_onnx(model, X[:1].astype(np.float32), options={"zipmap": False})
     np.testing.assert_array_equal(Predictor(exported).predict(FRESH), model.predict(FRESH))
@@ -103,7 +102,7 @@ def test_several_outputs_and_outliers():
     assert_close(predictor.decision_function(FRESH), model.decision_function(FRESH))
 
 
-def test_a_pipeline_with_an_input_for_each_column(predict, saved, tmp_path):
+def test_a_pipeline_with_an_input_for_each_column(predict, saved, tmp_path, skl2onnx):
     frame = pd.DataFrame(
         {"size (cm)": X[:, 0], "kind": np.array(list("abc"))[GRADES], "floor": GRADES[::-1]}
     )
@@ -111,6 +110,7 @@ def test_a_pipeline_with_an_input_for_each_column(predict, saved, tmp_path):
         ("passthrough", [0]), (OneHotEncoder(), [1]), (OneHotEncoder(), [2])
     )
     model = make_pipeline(steps, new_model("forest")).fit(frame, Y)
+    data_types = skl2onnx.common.data_types
     types = [data_types.FloatTensorType, data_types.StringTensorType, data_types.Int64TensorType]
     inputs = [(name, kind([None, 1])) for name, kind in zip(frame, types, strict=True)]
     path = saved(skl2onnx.convert_sklearn(model, initial_types=inputs))

@@ -8,9 +8,16 @@ import pyarrow as pa
 import pytest
 
 from ort_treeop import TreeOpError
+from ort_treeop.conversion.catboost_hash import catboost_hash
+from ort_treeop.metadata import xgboost_names
 from ort_treeop.predictor import Predictor, served
-from ort_treeop.predictor.inputs.catboost_hash import catboost_hash
-from tests.predict.trainers import assert_close, assert_same_answer, new_model, numeric_rows
+from tests.predict.trainers import (
+    assert_close,
+    assert_same_answer,
+    new_model,
+    numeric_rows,
+    shops_and_grades,
+)
 
 FORMS = {
     "pandas": lambda frame: frame,
@@ -116,18 +123,24 @@ def test_xgboost_categories_beyond_ascii_are_right_or_refused():
     model = fit_on_shop("xgboost", colours=colours)
     frame = shop(seed=1, colours=colours)[0]
     assert_close(Predictor(model).predict(frame), model.predict(frame))
-    with pytest.raises(TreeOpError, match="garbled"):
-        Predictor(model).predict(shop(colours=("rot",))[0])
+    predictor, fewer = Predictor(model), frame.astype({"colour": str}).query("colour == 'rot'")
+    if predictor.metadata.categories[0].value_type == "xgboost_bytes" and "grün" not in (
+        xgboost_names(predictor.metadata.categories[0], ())
+    ):
+        with pytest.raises(TreeOpError, match="garbled"):
+            predictor.predict(fewer)
+    else:  # Later releases store the names whole.
+        assert_close(predictor.predict(fewer), model.predict(frame.loc[fewer.index]))
 
 
 def test_lightgbm_tables_without_a_column_go_to_the_category_columns_in_order():
-    frame, target = shop()
-    frame["colour"] = frame["colour"].cat.as_ordered()
-    model = new_model("lightgbm").fit(frame, target)
-    predictor = Predictor(model)
+    frame, target = shops_and_grades()
+    model = new_model("lightgbm").fit(frame, target, categorical_feature=["shop"])
+    predictor, plain = Predictor(model), frame.astype({"grade": int})
     assert_close(predictor.predict(frame[frame.columns[::-1]]), model.predict(frame))
-    with pytest.raises(TreeOpError, match="2 category columns"):
-        predictor.predict(frame.astype({"store": int}))
+    with pytest.raises(TreeOpError, match="1 category columns"):
+        predictor.predict(plain)
+    assert_close(Predictor(model, example=frame).predict(plain), model.predict(frame))
 
 
 def test_a_category_column_without_a_table_is_not_guessed_at():

@@ -3,6 +3,7 @@
 import catboost
 import lightgbm
 import numpy as np
+import pandas as pd
 import xgboost
 from sklearn import ensemble
 
@@ -24,6 +25,12 @@ def new_model(trainer, task="Regressor", **settings):
 def numeric_rows(n_rows=200, seed=0):
     rows = np.random.default_rng(seed).normal(size=(n_rows, 4))
     return rows, rows[:, 0] + rows[:, 1] * rows[:, 2] - rows[:, 3]
+
+
+def shops_and_grades():
+    """LightGBM is told that `shop` is a category, and stores the categories of `grade`."""
+    shop, grade = np.random.default_rng(0).integers(3, size=(2, 300))
+    return pd.DataFrame({"shop": shop, "grade": pd.Categorical(grade + 5)}), shop % 2 + 2.0 * grade
 
 
 def assert_close(got, expected):

@@ -1,6 +1,7 @@
 """A conversion is held to its live model, and a faulty reader is found out."""
 
 import dataclasses
+import functools
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBRegressor
 
@@ -129,12 +130,17 @@ def test_rows_that_the_trainer_refuses_cause_no_refusal_and_no_warning(recwarn):
     ],
     ids=["pandas", "more columns", "polars", "arrow", "dict"],
 )
-def test_the_example_joins_the_check(form):
+def test_the_example_joins_the_check(form, monkeypatch):
     model = pipeline(StandardScaler(), RandomForestRegressor(3, random_state=0))
     convert(model, example=form(FRAME))
     # No threshold leads a made-up row to this one.
-    predict = model.predict
-    model.predict = lambda rows: predict(rows) + (np.asarray(rows["age"]) == X[7, 0])
+    predict = Pipeline.predict
+
+    @functools.wraps(predict)
+    def off_on_one_row(self, rows):
+        return predict(self, rows) + (np.asarray(rows["age"]) == X[7, 0])
+
+    monkeypatch.setattr(Pipeline, "predict", off_on_one_row)
     with pytest.raises(TreeOpError, match=r"On row 7 \(from 0\) of the example:\n  age="):
         convert(model, example=form(FRAME))
 
@@ -147,16 +153,16 @@ def test_an_example_that_does_not_fit_is_refused():
         convert(model, example=FRAME.assign(job="judge"))
 
 
-def test_a_model_that_takes_no_made_up_row_needs_an_example():
+def test_a_model_that_takes_no_made_up_row_needs_an_example(monkeypatch):
     model = RandomForestRegressor(3, random_state=0).fit(X, y)
-    predict = model.predict
+    predict = RandomForestRegressor.predict
 
-    def only_on_training_rows(rows):
+    def only_on_training_rows(self, rows):
         if not np.isin(rows, X).all():
             raise ValueError("out of range")
-        return predict(rows)
+        return predict(self, rows)
 
-    model.predict = only_on_training_rows
+    monkeypatch.setattr(RandomForestRegressor, "predict", only_on_training_rows)
     with pytest.raises(TreeOpError, match=r"out of range.*example="):
         convert(model)
     convert(model, example=X)

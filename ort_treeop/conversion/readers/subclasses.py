@@ -4,7 +4,7 @@ from typing import Any
 
 from ort_treeop.errors import TreeOpError
 
-_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost", "imblearn", "category_encoders")
 _PUBLIC = ("predict", "predict_proba", "decision_function", "score_samples", "transform")
 # How the names start of the methods through which the public ones work.
 _INNER = ("_predict", "_raw_predict", "_base_predict", "inplace_predict", "_transform", "_get_iter")
@@ -24,17 +24,19 @@ def overridden_method(model: Any, base: type) -> str | None:
     return None
 
 
+def library_class(model: Any) -> type | None:
+    """The nearest of a model's classes that is a library's, and predicts."""
+    kinds = (kind for kind in type(model).__mro__ if hasattr(kind, "predict"))
+    return next(filter(_is_library, kinds), None)
+
+
 def refuse_overrides(model: Any) -> None:
-    base = next(filter(_is_library, _classes_that_predict(model)), None)
+    base = library_class(model)
     if base is not None and (name := overridden_method(model, base)):
         raise TreeOpError(
             f"this {type(model).__name__} has its own {name}, so it need not answer as a "
             f"{base.__name__} does: give the class a converter with ort_treeop.register_converter"
         )
-
-
-def _classes_that_predict(model: Any) -> list[type]:
-    return [kind for kind in type(model).__mro__ if hasattr(kind, "predict")]
 
 
 def _is_library(defined: Any) -> bool:

@@ -17,7 +17,7 @@ class Check(NamedTuple):
     """A question about a column. NaN gives no to all but `missing`."""
 
     kind: Literal["missing", "fraction", "inside", "outside", "listed", "unlisted"]
-    column: "Column"
+    column: "Operand"
     low: float = -math.inf
     high: float = math.inf
     """Both ends are inside."""
@@ -28,7 +28,7 @@ class Check(NamedTuple):
 class Replaced:
     """`value` where the check holds, and `source` elsewhere."""
 
-    source: "Column"
+    source: "Operand"
     check: Check
     value: float
 
@@ -37,28 +37,28 @@ class Replaced:
 class Narrowed:
     """`source`, rounded to float32."""
 
-    source: "Column"
+    source: "Operand"
 
 
-Column = int | Replaced | Narrowed
+Operand = int | Replaced | Narrowed
 """A number is a column of the input."""
 
 
-def input_of(column: Column) -> int:
+def input_of(column: Operand) -> int:
     while not isinstance(column, int):
         column = column.source
     return column
 
 
-class Matrix:
+class Operands:
     """The input, with the `wanted` columns and those that they need appended to it."""
 
-    def __init__(self, graph: Graph, rows: str, width: int, wanted: Iterable[Column]) -> None:
+    def __init__(self, graph: Graph, rows: str, width: int, wanted: Iterable[Operand]) -> None:
         self._graph, self.rows = graph, rows
-        self.places: dict[Column, int] = {column: column for column in range(width)}
-        depths: dict[Column, int] = {}
+        self.places: dict[Operand, int] = {column: column for column in range(width)}
+        depths: dict[Operand, int] = {}
 
-        def depth(column: Column) -> int:
+        def depth(column: Operand) -> int:
             if isinstance(column, int):
                 return 0
             if column not in depths:
@@ -66,7 +66,7 @@ class Matrix:
                 depths[column] = 1 + max(depth(column.source), checked)
             return depths[column]
 
-        def layer(column: Column) -> tuple[int, str]:
+        def layer(column: Operand) -> tuple[int, str]:
             return depth(column), column.check.kind if isinstance(column, Replaced) else ""
 
         for column in wanted:
@@ -95,7 +95,7 @@ class Matrix:
         self.rows = graph.add("Concat", self.rows, values, axis=1)
         self.places.update(zip(columns, itertools.count(len(self.places))))
 
-    def _take(self, columns: Sequence[Column]) -> str:
+    def _take(self, columns: Sequence[Operand]) -> str:
         places = [self.places[column] for column in columns]
         is_whole = len(places) == len(self.places) and places == list(range(len(places)))
         return self.rows if is_whole else self._graph.columns(self.rows, places)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ort_treeop.conversion.rules.columns import Column, Replaced
+from ort_treeop.conversion.rules.columns import Operand, Replaced
 
 Truth = bool | None
 
@@ -21,7 +21,7 @@ class Cut(NamedTuple):
 class Test:
     """Whether a column's value is within a cut or a set."""
 
-    column: Column
+    column: Operand
     within: Cut | frozenset[float]
     negated: bool = False
     if_missing: Truth = None

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ort_treeop.conversion.rules.columns import Column
+from ort_treeop.conversion.rules.columns import Operand
 from ort_treeop.conversion.rules.conditions import Condition, Cut, Test, Truth, given, tests_of
 from ort_treeop.forest.forest import Mode
 
@@ -45,7 +45,7 @@ class End:
 
 @dataclass(frozen=True, eq=False, slots=True, repr=False)
 class Branch:
-    column: Column
+    column: Operand
     mode: Mode
     threshold: float
     missing_true: bool
@@ -115,7 +115,7 @@ def ends_of(root: Decision) -> list[End]:
 
 
 def by_intervals(
-    column: Column, cuts: Sequence[Cut], outcomes: Sequence[Decision], missing: Decision | None
+    column: Operand, cuts: Sequence[Cut], outcomes: Sequence[Decision], missing: Decision | None
 ) -> Decision:
     """A balanced search. There is one more outcome than there are cuts."""
     if not cuts:
@@ -207,7 +207,7 @@ def _last_within(cut: Cut) -> float:
 
 
 def _switch(
-    column: Column,
+    column: Operand,
     members: Sequence[float],
     cuts: Sequence[Cut],
     outcomes: Sequence[Decision],
@@ -230,7 +230,7 @@ def _switch(
 
 
 def _by_sets(
-    column: Column,
+    column: Operand,
     groups: Sequence[tuple[Decision, list[float]]],
     other: Decision,
     missing: Decision,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ort_treeop.conversion.rules.columns import Column
+from ort_treeop.conversion.rules.columns import Operand
 from ort_treeop.conversion.rules.conditions import Cut
 from ort_treeop.conversion.rules.decisions import (
     Branch,
@@ -61,7 +61,7 @@ def plan(trees: Iterable[Decision]) -> Plan:
 
 
 def as_forest(
-    trees: Sequence[Decision], columns: Mapping[Column, int], targets: Mapping[int | Tally, int]
+    trees: Sequence[Decision], columns: Mapping[Operand, int], targets: Mapping[int | Tally, int]
 ) -> Forest:
     """Copy the shared nodes. `columns` and `targets` give the number of each."""
     nodes: list[Decision] = []

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ort_treeop.conversion.margin import Margin, Summand
 from ort_treeop.conversion.model import Answers, Emitted, Output
-from ort_treeop.conversion.rules.columns import Check, Column, Matrix, input_of
+from ort_treeop.conversion.rules.columns import Check, Operand, Operands, input_of
 from ort_treeop.conversion.rules.decisions import Branch, Decision, End, Tally, ends_of, in_order
 from ort_treeop.conversion.rules.forests import as_forest, place_column, plan
 from ort_treeop.conversion.writer.labels import classifier_outputs
@@ -134,7 +134,7 @@ class RuleModel:
     def emit(self, graph: Graph, rows: str) -> Emitted:
         if self.needs_float64 and graph.dtype != np.float64:
             graph, rows = graph.of_type(np.float64), graph.cast(rows, np.float64)
-        matrix = Matrix(graph, rows, len(self.names), self._columns)
+        matrix = Operands(graph, rows, len(self.names), self._columns)
         targets: list[int | Tally] = [*range(self.scores.width), *self._tallies]
         forest, rows, columns = _through_stages(graph, matrix, self.scores.trees, targets)
         trees = add_tree_node(graph, forest, rows)
@@ -220,8 +220,8 @@ class RuleModel:
 
 
 def _through_stages(
-    graph: Graph, matrix: Matrix, trees: Sequence[Decision], targets: Sequence[int | Tally]
-) -> tuple[Forest, str, list[Column]]:
+    graph: Graph, matrix: Operands, trees: Sequence[Decision], targets: Sequence[int | Tally]
+) -> tuple[Forest, str, list[Operand]]:
     """Add the stages. Return the last forest, the matrix that it reads, and that one's columns."""
     stages, n_staged, last = plan(trees)
     rows, columns, places = matrix.rows, matrix.places, None

@@ -7,34 +7,26 @@ import onnx
 
 from ort_treeop.conversion.margin import Margin
 from ort_treeop.conversion.model import Model
+from ort_treeop.conversion.writer.labels import WINNER
 from ort_treeop.forest.limits import MAX_FEATURES, check_bytes, check_count
-from ort_treeop.graphs.builder import IR_VERSION, ML_DOMAIN, ML_OPSET, OPSET, Graph, prune
+from ort_treeop.graphs.builder import Graph, new_model, prune
 from ort_treeop.metadata import write_metadata
 
 
 def write_model(
     model: Model, dtype: np.dtype | None = None, *, margins: bool = False
-) -> onnx.ModelProto:
-    """The input and the scores are of `dtype`, by default the model's own.
+) -> tuple[onnx.ModelProto, Margin]:
+    """The file, and what explains its outputs.
 
+    dtype: that of the input and the scores, by default the model's own.
     margins: keep that output, if the model has it.
     """
-    return write_with_margin(model, dtype, margins=margins)[0]
-
-
-def write_with_margin(
-    model: Model, dtype: np.dtype | None, *, margins: bool = False
-) -> tuple[onnx.ModelProto, Margin]:
-    """Also give what explains the file's outputs."""
     n_features = check_count("features", model.metadata.n_features, MAX_FEATURES)
-    proto = onnx.ModelProto(ir_version=IR_VERSION, producer_name="ort-treeop")
-    proto.opset_import.add(domain="", version=OPSET)
-    proto.opset_import.add(domain=ML_DOMAIN, version=ML_OPSET)
-    proto.graph.name = model.metadata.trainer
+    proto = new_model(model.metadata.trainer)
     graph = Graph(model.dtype if dtype is None else dtype, proto.graph)
     emitted = model.emit(graph, graph.input("X", [n_features]))
     for name, (value, shape, kind) in emitted.outputs.items():
-        if name == "margins" and not margins:
+        if name == WINNER or (name == "margins" and not margins):
             continue
         if name != "label" and kind.kind == "f" and kind != graph.dtype:
             value, kind = graph.cast(value, graph.dtype), graph.dtype

@@ -12,22 +12,25 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 from ort_treeop.metadata import Scalar
 
+WINNER = "winner"
+"""An output for the models that hold a classifier: its label's position among its classes."""
+
 
 def classifier_outputs(
-    graph: Graph, classes: Sequence[Sequence[Scalar]], winner: str, probabilities: str
+    graph: Graph, classes: Sequence[Sequence[Scalar]], winner: str, probabilities: str | None
 ) -> dict[str, Output]:
     """`winner` holds each label's position among the classes of its output."""
-    table = _label_table(classes)
+    table, label = _label_table(classes), winner
     n_outputs, n_classes = table.shape
     shape = [n_classes] if n_outputs == 1 else [n_outputs, n_classes]
     if table.dtype != np.int64 or (table != np.arange(n_classes)).any():
         if n_outputs > 1:
-            winner = graph.add("Add", winner, graph.integers(np.arange(n_outputs) * n_classes))
-        winner = graph.add("Gather", graph.constant(table.ravel(), table.dtype), winner)
-    return {
-        "label": Output(winner, shape[:-1], table.dtype),
-        "probabilities": Output(probabilities, shape, graph.dtype),
-    }
+            label = graph.add("Add", label, graph.integers(np.arange(n_outputs) * n_classes))
+        label = graph.add("Gather", graph.constant(table.ravel(), table.dtype), label)
+    outputs = {"label": Output(label, shape[:-1], table.dtype)}
+    if probabilities is not None:
+        outputs["probabilities"] = Output(probabilities, shape, graph.dtype)
+    return outputs | {WINNER: Output(winner, shape[:-1], np.dtype(np.int64))}
 
 
 def _label_table(classes: Sequence[Sequence[Scalar]]) -> NDArray[Any]:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.catboost_hash import catboost_hash
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import CategoryTable, xgboost_names
 from ort_treeop.predictor.inputs.casts import as_float, as_text, map_cells
-from ort_treeop.predictor.inputs.catboost_hash import catboost_hash
 from ort_treeop.predictor.inputs.columns import CellError, Column, is_missing
 
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 2**14, 100
@@ -56,7 +56,7 @@ class Recoder:
 
     def recode(self, column: Column) -> NDArray[np.float64]:
         if not self.takes_lone_values:
-            return self._with_xgboost_names(column).recode(column)
+            return self.with_xgboost_names(column).recode(column)
         return map_cells(column, self.codes.__getitem__, np.float64, self._find)
 
     def knows(self, text: str) -> bool:
@@ -80,6 +80,8 @@ class Recoder:
     def _find(self, value: Any) -> float:
         if self._hashed:
             key: Any = _hash_of(as_text(value))
+            if self.table.unseen == "hash":
+                return key
         elif is_missing(value):
             code = self.table.none_code if value is None else self.table.nan_code
             return code if self._tells_gaps_apart and code is not None else np.nan
@@ -104,7 +106,7 @@ class Recoder:
             return str(value) if str(value) in self._positions else as_text(value)
         return value if isinstance(value, int | np.integer) else as_float(value)
 
-    def _with_xgboost_names(self, column: Column) -> "Recoder":
+    def with_xgboost_names(self, column: Column) -> "Recoder":
         """XGBoost garbles names beyond ASCII, so only the training categories can identify them."""
         given = list(dict.fromkeys(v for v in column.values.tolist() if isinstance(v, str)))
         names = xgboost_names(self.table, given)
@@ -128,7 +130,7 @@ class Recoder:
 
     @functools.cached_property
     def _has_only_words(self) -> bool:
-        is_words = self.table.value_type == "string" and self.table.arrays_hold == "codes"
+        is_words = self.table.value_type == "string" and self.table.arrays_hold != "values"
         return is_words and not any(map(_is_numeral, self._by_text))
 
 

@@ -22,13 +22,20 @@ class CellError(TreeOpError):
         self.row, self.reason, self.column = row, reason, column
 
     def __str__(self) -> str:
-        return f"row {self.row} (from 0), column {self.column!r}: {self.reason}"
+        column = "" if self.column is None else f", column {self.column!r}"
+        return f"row {self.row} (from 0){column}: {self.reason}"
+
+    def after(self, rows: int) -> "CellError":
+        """The same, where so many rows came before those that were looked at."""
+        return CellError(rows + self.row, self.reason, self.column)
 
     def at(self, unit: str, places: Sequence[int]) -> str:
         """The message for a file, whose rows have these numbers and whose columns count from 1."""
-        column = self.column + 1 if isinstance(self.column, int) else repr(self.column)
-        row = f"{unit} {places[self.row]}, " if places else ""
-        return f"{row}column {column}: {self.reason}"
+        parts = [f"{unit} {places[self.row]}"] if places else []
+        if self.column is not None:
+            number = self.column + 1 if isinstance(self.column, int) else repr(self.column)
+            parts.append(f"column {number}")
+        return f"{', '.join(parts)}: {self.reason}"
 
 
 @contextmanager

@@ -123,6 +123,12 @@ class Features:
 
     def array_recoders(self, text: Sequence[int]) -> dict[int, Recoder]:
         """An array holds codes if the trainer expects them, except in its `text` columns."""
+        for feature, recoder in self._placed.items():
+            if recoder.table.arrays_hold == "either" and feature not in text:
+                raise TreeOpError(
+                    f"the model's members would each read column {feature} of an array in another "
+                    "way: pass a frame or records"
+                )
         return {
             feature: recoder
             for feature, recoder in self._placed.items()

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.writer.offsets import BASE_MARGIN
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor.inputs.casts import cast_block
 from ort_treeop.predictor.inputs.columns import CellError, as_array
 from ort_treeop.predictor.inputs.features import GraphInput
-
-BASE_MARGIN = "base_margin"
 
 
 def read_offsets(given: Any, n_rows: int, target: GraphInput | None) -> NDArray[Any]:
@@ -18,7 +17,8 @@ def read_offsets(given: Any, n_rows: int, target: GraphInput | None) -> NDArray[
     if target is None:
         raise TreeOpError(
             "this model takes no base_margin: only XGBoost, LightGBM and CatBoost do, alone or at "
-            "the end of a Pipeline, and a file from an earlier release must be converted again"
+            "the end of a Pipeline, and an ONNX file only if it was converted with "
+            "base_margin=True (--base-margin)"
         )
     values, width = as_array(given), target.width or 1
     if values.ndim < 2 and values.size == n_rows * width and 1 in (n_rows, width):

@@ -98,6 +98,21 @@ class ColumnTable(Table):
     def block_reader(self, positions: Sequence[int]) -> BlockReader:
         return lambda table, a, b: np.array([table._columns[n].values[a:b] for n in positions]).T
 
+    @staticmethod
+    def joined(parts: Sequence["ColumnTable"]) -> "ColumnTable":
+        """The rows of tables that have the same columns."""
+
+        def join(columns: Sequence[Column]) -> Column:
+            if all(column.codes is None for column in columns):
+                return columns[0]._replace(values=np.concatenate([c.values for c in columns]))
+            cells = as_objects([cell for column in columns for cell in column.cells()])
+            return Column(cells, None, columns[0].categorical)
+
+        if len(parts) == 1:
+            return parts[0]
+        columns = list(map(join, zip(*(part._columns for part in parts), strict=True)))
+        return ColumnTable(parts[0]._names, columns, parts[0]._holder)
+
     def part(self, start: int, stop: int) -> "ColumnTable":
         columns = [column.part(start, stop) for column in self._columns]
         return ColumnTable(self._names, columns, self._holder)

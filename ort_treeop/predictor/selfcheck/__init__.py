@@ -29,7 +29,9 @@ def check_conversion(
     proto: onnx.ModelProto, loaded: LoadedModel, answers: Answers, example: ExampleRows | None
 ) -> None:
     """Refuse unless `loaded` gives the trainer's `answers`, on probe rows and on the example."""
-    if not answers:
+    if not answers:  # A file has none to be held to, but must take the rows.
+        if example is not None:
+            loaded.answer("predict", example.rows)
         return
     assert loaded.metadata is not None
     probes = Probes(proto)

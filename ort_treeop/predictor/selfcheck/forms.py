@@ -25,7 +25,8 @@ def forms_for(metadata: Metadata, dtype: np.dtype, example: ExampleRows | None) 
     types: Sequence[ColumnType | None] = [None] * metadata.n_features
     if example is not None:
         types = example.column_types(metadata.n_features, metadata.feature_names)
-    columns = _Columns(metadata, [dtype if each is None else each.dtype for each in types])
+    dtypes = [dtype if each is None else each.dtype for each in types]
+    columns = _Columns(metadata, list(map(np.dtype, metadata.column_types or dtypes)))
     if any(table.column is None for table in metadata.categories):
         return [columns.array]
     for table in metadata.categories:
@@ -75,7 +76,7 @@ class _Columns:
             if column in self._tables:
                 table, known = self._tables[column]
                 listed = known if (cells[:, column] == UNSEEN).any() else known[:-1]
-                has_type = table.arrays_hold == "codes"
+                has_type = table.arrays_hold != "values"
                 values = self._categories(column, cells[:, column])
                 columns[name] = values, listed.tolist() if has_type else None
         return make_frame(library, columns)

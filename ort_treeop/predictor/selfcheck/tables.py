@@ -58,7 +58,7 @@ def for_trainer(rows: Any, metadata: Metadata) -> Any:
     if library is None or metadata.feature_names is None:
         return np.column_stack([_cells(column) for column in columns])
     # The boosters that keep lists of categories refuse text that has no category type.
-    listed = {each.column for each in metadata.categories if each.arrays_hold == "codes"}
+    listed = {each.column for each in metadata.categories if each.arrays_hold != "values"}
     named = {}
     for feature, column in zip(_positions(table, metadata), columns, strict=True):
         has_type = column.categorical or feature in listed

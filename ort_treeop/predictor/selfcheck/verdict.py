@@ -26,7 +26,10 @@ class Mismatch(NamedTuple):
 class Verdict:
     def __init__(self, answers: Answers, loaded: LoadedModel, forests: Sequence[Forest]) -> None:
         assert loaded.metadata is not None
-        self._answers, self._loaded, self._metadata = answers, loaded, loaded.metadata
+        self._loaded, self._metadata = loaded, loaded.metadata
+        self._answers = dict(answers)
+        if "decision_function" not in loaded.outputs.methods:  # A file has margins only if asked.
+            self._answers.pop("decision_function", None)
         self._tolerance = DEFAULT_TOLERANCE
         if self._metadata.answer_dtype == "float32":  # The trainer rounds after every tree.
             self._tolerance += _FLOAT32_ROUNDING * sum(len(forest.roots) for forest in forests)

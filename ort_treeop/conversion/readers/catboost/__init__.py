@@ -1,17 +1,21 @@
 """Read CatBoost models: objects, JSON files, and `.cbm` files through the catboost package."""
 
 import dataclasses
+import json
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.readers.catboost.counter_model import CounterModel
 from ort_treeop.conversion.readers.catboost.export import export_json, load_cbm
 from ort_treeop.conversion.readers.catboost.features import FeaturesInfo, refuse_features
 from ort_treeop.conversion.readers.catboost.live import asker
 from ort_treeop.conversion.readers.catboost.losses import LOSSES, Kind
+from ort_treeop.conversion.readers.catboost.schema import check_known, version_of
 from ort_treeop.conversion.readers.catboost.trees import nested_tree, oblivious_tree
+from ort_treeop.conversion.readers.known import written_by
 from ort_treeop.conversion.readers.live import live_answers
 from ort_treeop.conversion.readers.parsing import (
     floats,
@@ -20,6 +24,7 @@ from ort_treeop.conversion.readers.parsing import (
     unfitted,
     unknown_objective,
 )
+from ort_treeop.conversion.readers.subclasses import refuse_overrides
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
 from ort_treeop.conversion.writer.links import Step
@@ -32,16 +37,24 @@ _LABEL_TYPES: dict[str, type] = {"Integer": int, "Float": float, "Boolean": bool
 _PREDICTION_TYPES = {links.exp: "Exponent", LOSSES["RMSEWithUncertainty"][1]: "RMSEWithUncertainty"}
 
 
-def read(content: Any, options: Options) -> TreeModel:
+def read(content: Any, options: Options) -> TreeModel | CounterModel:
     document, wrapper = content, None
     if isinstance(content, bytes):
         document = _export(load_cbm(content))
     elif not isinstance(content, dict):
+        refuse_overrides(content)
         document, wrapper = _export(content), content
-    with reading("CatBoost"):
-        model = _read_document(document, wrapper, options)
+    with reading("CatBoost"), written_by(f"CatBoost {version_of(document)}".strip()):
+        features = FeaturesInfo(document["features_info"], document.get("ctr_data") or {})
+        check_known(document)
+        trees = _read_trees(document, features, wrapper, options)
+    model: TreeModel | CounterModel = trees
+    if features.combinations:
+        is_wide = options.dtype == np.float64 or options.accuracy != "usual"
+        inner = trees.as_raw_scores() if options.raw_scores else trees
+        model = CounterModel(inner, features, np.dtype(np.float64 if is_wide else np.float32))
     if wrapper is not None:
-        gives = _PREDICTION_TYPES.get(model.link, "RawFormulaVal")
+        gives = _PREDICTION_TYPES.get(trees.link, "RawFormulaVal")
         ask = asker(wrapper, options, "Class" if model.metadata.classes else gives)
         model.answers = live_answers(ask, model.metadata, options, has_proba=True)
     return model
@@ -60,8 +73,10 @@ def _export(model: Any) -> Any:
     return export_json(model)
 
 
-def _read_document(document: dict[str, Any], wrapper: Any, options: Options) -> TreeModel:
-    info, features = document.get("model_info") or {}, FeaturesInfo(document["features_info"])
+def _read_trees(
+    document: dict[str, Any], features: FeaturesInfo, wrapper: Any, options: Options
+) -> TreeModel:
+    info = document.get("model_info") or {}
     oblivious = "oblivious_trees" in document
     trees = document["oblivious_trees" if oblivious else "trees"]
     scale, bias = document.get("scale_and_bias", [1, []])
@@ -83,7 +98,7 @@ def _read_document(document: dict[str, Any], wrapper: Any, options: Options) -> 
     forest = Forest.from_trees(
         (read_tree(tree, features, targets) for tree in trees[: options.kept_rounds(len(trees))]),
         n_targets=n_scores,
-        n_features=features.count,
+        n_features=features.width,
         precision="float32",
     )
     metadata = Metadata(
@@ -92,7 +107,8 @@ def _read_document(document: dict[str, Any], wrapper: Any, options: Options) -> 
         n_features=features.count,
         precision="float32",
         feature_names=features.names,
-        categories=features.tables,
+        categories=features.tables(),
+        base_margin="adds" if options.base_margin and scale else "none",
         predict_ndim=1 if n_scores == 1 else 2,
     )
     if kind != Kind.REGRESSION:
@@ -106,7 +122,9 @@ def _read_document(document: dict[str, Any], wrapper: Any, options: Options) -> 
         )
     threshold = np.float64(info.get("binclass_probability_threshold", 0.5))
     cutoff = float(np.log(threshold / (1 - threshold)))
-    return TreeModel(forest, metadata, scale=float(scale), base=base, link=link, cutoff=cutoff)
+    return TreeModel(
+        forest, metadata, scale=float(scale), base=base, link=link, cutoff=cutoff, has_margins=True
+    )
 
 
 def _leaf_width(tree: dict[str, Any]) -> int:
@@ -119,7 +137,11 @@ def _leaf_width(tree: dict[str, Any]) -> int:
 
 def _loss(info: dict[str, Any], width: int, wrapper: Any, raw_scores: bool) -> tuple[Kind, Step]:
     """Go by the loss. For a custom one, the class of the object tells, where there is one."""
-    name = info.get("params", {}).get("loss_function", {}).get("type")
+    # A sum of models has no settings, but names the loss if its members had the same one.
+    loss = info.get("params", {}).get("loss_function") or json.loads(
+        info.get("loss_function", "{}")
+    )
+    name = loss.get("type")
     if name in LOSSES:
         if name == "RMSEWithUncertainty" and width != 2:
             raise ValueError(f"{name} needs 2 values in a leaf, not {width}")

@@ -23,6 +23,20 @@ def load_cbm(data: bytes) -> Any:
 
 
 def export_json(model: Any) -> Any:
+    document = _document(model)
+    if tables := document.get("ctr_data"):
+        # JSON names a CTR table by its columns and its type alone. A .cbm file counts them.
+        data = _saved(model, "cbm")
+        start = 8 + int.from_bytes(data[4:8], "little")
+        if int.from_bytes(data[start : start + 4], "little") > len(tables):
+            raise TreeOpError(
+                "the model has two CTRs of one type on the same columns, and catboost exports only "
+                "one of their tables: name each type once in simple_ctr and combinations_ctr"
+            )
+    return document
+
+
+def _document(model: Any) -> Any:
     borders = [np.array(values, "<f4") for values in model.get_borders().values()]
     infinite = [values for values in borders if np.isinf(values).any()]
     if not infinite:
@@ -48,5 +62,7 @@ def _saved(model: Any, file_format: str) -> bytes:
         try:
             model.save_model(str(path), format=file_format)
         except require("catboost", extra="catboost").CatBoostError as error:
-            raise TreeOpError(f"catboost cannot export this model: {error}") from error
+            hint = ": sum the models with another ctr_merge_policy than KeepAllTables"
+            cause = f"{error}{hint * ('ctr_data' in str(error))}"
+            raise TreeOpError(f"catboost cannot export this model: {cause}") from error
         return path.read_bytes()

@@ -1,10 +1,14 @@
 """CatBoost's features: where each is in a row, and how a split tests it."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from ort_treeop.conversion.readers.catboost import counters
+from ort_treeop.conversion.readers.catboost.counters import Combination, Part
+from ort_treeop.conversion.readers.known import unknown
 from ort_treeop.conversion.readers.parsing import given_names, integers
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Mode
@@ -16,29 +20,25 @@ _NAN_PASSES = {"AsIs": False, "AsFalse": False, "AsTrue": True}
 def refuse_features(kind: str, names: Iterable[object]) -> None:
     if listed := ", ".join(map(str, names)):
         raise TreeOpError(
-            f"the CatBoost model uses {kind} features ({listed}), which no tree node can compute"
-            + ": train with one_hot_max_size above their count of categories" * (kind == "CTR")
+            f"the CatBoost model uses {kind} features ({listed}), which ONNX cannot compute: "
+            "make numbers or categories of them before training"
         )
 
 
 class FeaturesInfo:
-    """The `features_info` of a JSON model."""
+    """The `features_info` and `ctr_data` of a JSON model.
 
-    def __init__(self, info: dict[str, Any]) -> None:
-        for kind in ("text", "embedding"):
+    The trees read the model's columns; then the codes of the `recoded` ones; and then `stride`
+    columns for each of the `combinations`.
+    """
+
+    def __init__(self, info: dict[str, Any], tables: dict[str, Any]) -> None:
+        for kind in ("text", "embedding", "estimated"):
             refuse_features(kind, map(_name, info.get(f"{kind}_features") or []))
         self._numeric, self._categorical = (
             {feature["feature_index"]: feature for feature in info.get(key) or []}
             for key in ("float_features", "categorical_features")
         )
-        in_counters = {
-            element["cat_feature_index"]
-            for counter in info.get("ctrs") or []
-            for element in counter["elements"]
-            if "cat_feature_index" in element
-        }
-        refuse_features("CTR", (_name(self._categorical[index]) for index in sorted(in_counters)))
-
         features = [*self._numeric.values(), *self._categorical.values()]
         features.sort(key=lambda feature: feature["flat_feature_index"])
         columns = integers([feature["flat_feature_index"] for feature in features], "columns")
@@ -48,38 +48,97 @@ class FeaturesInfo:
         names = [feature.get("feature_id") or str(k) for k, feature in enumerate(features)]
         self.names = given_names(names, "{}")
 
-        self._codes = {
-            index: {
-                value: code
-                for code, value in enumerate(
-                    np.unique(integers(feature.get("values") or [], "one-hot values")).tolist()
-                )
-            }
-            for index, feature in self._categorical.items()
+        self.codes: dict[int, dict[int, int]] = {}
+        """For each category column, the hashes that one-hot splits test, and their codes."""
+        for feature in self._categorical.values():
+            hashes = np.unique(integers(feature.get("values") or [], "one-hot values")).tolist()
+            self.codes[feature["flat_feature_index"]] = {h: n for n, h in enumerate(hashes)}
+        ctrs = info.get("ctrs") or []
+        self._hashed = {
+            self._column(element)
+            for ctr in ctrs
+            for element in ctr["elements"]
+            if element["combination_element"] == "cat_feature_value"
         }
-        self.tables = tuple(
-            CategoryTable(
-                self._categorical[index]["flat_feature_index"],
-                tuple(codes),
-                "catboost_hash",
-                unseen="minus_one",
-                arrays_hold="values",
-            )
-            for index, codes in self._codes.items()
-        )
+        self.recoded = [column for column in sorted(self._hashed) if self.codes[column]]
+        self._read_counters(ctrs, tables)
+
+    @property
+    def width(self) -> int:
+        return self.count + len(self.recoded) + self.stride * len(self.combinations)
+
+    def tables(self) -> tuple[CategoryTable, ...]:
+        known = counters.known_hashes(self.combinations)
+
+        def table(column: int) -> CategoryTable:
+            if column not in self._hashed:
+                values, unseen = list(self.codes[column]), "minus_one"
+            else:
+                values = sorted({*known[column], *self.codes[column]}) if column in known else []
+                unseen = "hash"
+            rules: Any = {"unseen": unseen, "arrays_hold": "values"}
+            return CategoryTable(column, tuple(values), "catboost_hash", **rules)
+
+        return tuple(map(table, self.codes))
 
     def test(self, split: dict[str, Any]) -> tuple[int, Mode, float, bool]:
         """A split's column, mode, threshold and result for NaN. True sets a bit or goes right."""
         if split["split_type"] == "FloatFeature":
-            feature = self._numeric[split["float_feature_index"]]
-            nan_passes = feature["has_nans"] and _NAN_PASSES[feature["nan_value_treatment"]]
-            return feature["flat_feature_index"], Mode.GT, split["border"], bool(nan_passes)
+            _, column, border, nan_passes = self._above(split)
+            return column, Mode.GT, border, nan_passes
         if split["split_type"] == "OneHotFeature":
-            index = split["cat_feature_index"]
-            code = self._codes[index][split["value"]]
-            return self._categorical[index]["flat_feature_index"], Mode.EQ, code, False
-        raise TreeOpError(f"CatBoost's {split['split_type']} splits are not supported")
+            column = self._column(split)
+            code = self.codes[column][split["value"]]
+            if column in self._hashed:
+                column = self.count + self.recoded.index(column)
+            return column, Mode.EQ, code, False
+        if split["split_type"] != "OnlineCtr":
+            raise unknown("kind of split", split["split_type"])
+        number, slot, border = self._counter_splits[split["split_index"]]
+        if border != split["border"]:
+            raise ValueError("a split's border is not the one that its split_index names")
+        return self.count + len(self.recoded) + number * self.stride + slot, Mode.GT, border, False
+
+    def _read_counters(self, ctrs: list[Any], tables: dict[str, Any]) -> None:
+        read_counts = functools.cache(lambda name: counters.read_counts(tables[name]))
+        found: dict[tuple[Part, ...], tuple[int, Combination]] = {}
+        # Splits are numbered through all borders: those of numbers, of categories, and of CTRs.
+        first = sum(len(feature.get("borders") or []) for feature in self._numeric.values())
+        first += sum(len(feature.get("values") or []) for feature in self._categorical.values())
+        self._counter_splits: dict[int, tuple[int, int, float]] = {}
+        for ctr in ctrs:
+            parts, name = tuple(map(self._part, ctr["elements"])), ctr["identifier"]
+            if not parts:
+                raise ValueError("a CTR has no elements")
+            number, combination = found.setdefault(parts, (len(found), Combination(parts)))
+            for border in ctr["borders"]:
+                index = first + len(self._counter_splits)
+                self._counter_splits[index] = number, len(combination.statistics), border
+            keys, counts = read_counts(name)
+            values = counters.statistic(ctr, counts, float(tables[name]["counter_denominator"]))
+            combination.statistics.append((keys, values))
+        self.combinations = [combination for _, combination in found.values()]
+        self.stride = max((len(each.statistics) for each in self.combinations), default=0)
+
+    def _part(self, element: dict[str, Any]) -> Part:
+        kind = element["combination_element"]
+        if kind == "float_feature":
+            return self._above(element)
+        if kind == "cat_feature_value":
+            return Part("hash", self._column(element))
+        if kind != "cat_feature_exact_value":
+            raise unknown("part of a CTR", kind)
+        column, value = self._column(element), int(element["value"])
+        return Part("equal", column, value if column in self._hashed else self.codes[column][value])
+
+    def _above(self, test: dict[str, Any]) -> Part:
+        feature = self._numeric[test["float_feature_index"]]
+        nan_passes = feature["has_nans"] and _NAN_PASSES[feature["nan_value_treatment"]]
+        return Part("above", feature["flat_feature_index"], float(test["border"]), bool(nan_passes))
+
+    def _column(self, test: dict[str, Any]) -> int:
+        return int(self._categorical[test["cat_feature_index"]]["flat_feature_index"])
 
 
 def _name(feature: dict[str, Any]) -> str:
-    return str(feature.get("feature_id") or f"column {feature['flat_feature_index']}")
+    return str(feature.get("feature_id") or f"column {feature.get('flat_feature_index')}")

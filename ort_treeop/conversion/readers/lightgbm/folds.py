@@ -9,7 +9,7 @@ from ort_treeop.conversion.margin import weighted_sum
 from ort_treeop.conversion.model import Answers, Emitted
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
-from ort_treeop.conversion.writer.labels import classifier_outputs
+from ort_treeop.conversion.writer.labels import WINNER, classifier_outputs
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 from ort_treeop.metadata import Metadata
@@ -38,7 +38,7 @@ class MeanOfFolds:
         parts = [fold.emit(graph, rows) for fold in self.folds]
         outputs = {}
         for name, first in parts[0].outputs.items():
-            if name != "label":
+            if name not in ("label", WINNER):
                 total = graph.add("Sum", *(part.outputs[name].value for part in parts))
                 outputs[name] = first._replace(value=graph.add("Div", total, len(parts)))
         if "probabilities" in outputs:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ort_treeop.conversion.readers.pmml.document import Element, as_number
-from ort_treeop.conversion.rules.columns import Check, Column, Narrowed, Replaced
+from ort_treeop.conversion.rules.columns import Check, Narrowed, Operand, Replaced
 
 TYPES = ("string", "integer", "float", "double", "boolean")
 MAX_INTERVALS = 32
@@ -30,7 +30,7 @@ class Indicator(NamedTuple):
 class Field:
     name: str
     type: str
-    column: Column
+    column: Operand
     codes: dict[str, int] = field(default_factory=dict)
     """For text, each category that the file has named so far."""
     order: tuple[float, ...] = ()
@@ -151,7 +151,7 @@ def treat(source: Field, element: Element, is_top: bool) -> tuple[Field, list[Ch
     return result, rejections
 
 
-def _without_outliers(source: Field, element: Element) -> Column:
+def _without_outliers(source: Field, element: Element) -> Operand:
     treatment = element.choice("outliers", ("asIs", "asMissingValues", "asExtremeValues"), "asIs")
     column = source.column
     if treatment == "asIs":
@@ -183,7 +183,7 @@ def _span(interval: Element, kind: str) -> tuple[float, float]:
 
 
 def _outside(
-    column: Column, spans: list[tuple[float, float]], points: Iterable[float], element: Element
+    column: Operand, spans: list[tuple[float, float]], points: Iterable[float], element: Element
 ) -> list[Check]:
     spans = sorted(spans + [(point, point) for point in points])
     reach, gaps = spans[0][1], []
@@ -197,13 +197,13 @@ def _outside(
     return [Check("outside", column, spans[0][0], reach), *gaps]
 
 
-def _among(column: Column, values: list[float], kind: str) -> Check:
+def _among(column: Operand, values: list[float], kind: str) -> Check:
     if len(set(values)) == 1 or (kind == "string" and _are_consecutive(values)):
         return Check("inside", column, min(values), max(values))
     return Check("listed", column, values=tuple(sorted(set(values))))
 
 
-def _not_among(column: Column, values: list[float], kind: str) -> list[Check]:
+def _not_among(column: Operand, values: list[float], kind: str) -> list[Check]:
     if not _are_consecutive(values):
         return [Check("unlisted", column, values=tuple(sorted(set(values))))]
     outside = Check("outside", column, min(values), max(values))

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.answers import boosted_answers
-from ort_treeop.conversion.readers.sklearn.nodes import TREES, FittedTree, trees_model
-from ort_treeop.conversion.readers.sklearn.trees import require_members
+from ort_treeop.conversion.readers.sklearn.nodes import FittedTree, trees_model
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.conversion.writer import links
 from ort_treeop.graphs.builder import Graph
@@ -69,6 +68,5 @@ def weighted_median(graph: Graph, predictions: str, weights: NDArray[np.float64]
 
 
 def _kept(estimator: Any, options: Options) -> tuple[list[Any], NDArray[np.float64]]:
-    require_members(estimator, TREES, "single trees")
     rounds = options.kept_rounds(len(estimator.estimators_))
     return estimator.estimators_[:rounds], estimator.estimator_weights_[:rounds]

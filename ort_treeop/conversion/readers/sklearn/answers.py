@@ -26,6 +26,10 @@ def changes_answers(options: Options) -> bool:
 
 def public_answers(estimator: Any, metadata: Metadata) -> Answers:
     names = _METHODS[metadata.task]
+    if metadata.proba_layout == "none":
+        names = ("predict",)
+    if metadata.task == "classification":
+        names += ("decision_function",)
     return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
 
 
@@ -41,7 +45,7 @@ def boosted_answers(
         return lambda rows: next(itertools.islice(staged(rows), last, None))
 
     if not options.raw_scores:
-        return {name: method(name) for name in _METHODS[metadata.task]}
+        return {name: method(name) for name in public_answers(estimator, metadata)}
     if is_classifier(estimator):
         return {"predict": lambda rows: as_margins(method("decision_function")(rows))}
     predict = method("predict")
@@ -54,20 +58,22 @@ def as_margins(scores: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Restated:
-    """A model's graph, described by the object that holds it."""
+class Written:
+    """A model whose graph is whatever `write` appends."""
 
-    inner: Model
     metadata: Metadata
     dtype: np.dtype
     answers: Answers
+    write: Callable[[Graph, str], Emitted]
 
     def emit(self, graph: Graph, rows: str) -> Emitted:
-        return self.inner.emit(graph, rows)
+        return self.write(graph, rows)
 
 
 def answered_by(estimator: Any, model: Model, options: Options) -> Model:
     """The model, to be checked against the estimator's own methods if it should equal them."""
     if changes_answers(options):
         return model
-    return Restated(model, model.metadata, model.dtype, public_answers(estimator, model.metadata))
+    return Written(
+        model.metadata, model.dtype, public_answers(estimator, model.metadata), model.emit
+    )

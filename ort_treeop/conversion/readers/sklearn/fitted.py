@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,12 @@ def known_class(estimator: Any, known: Container[type]) -> type | None:
     """The nearest of the `known` classes, unless a user's subclass answers in its own way."""
     kind = next((each for each in type(estimator).__mro__ if each in known), None)
     return None if kind is None or overridden_method(estimator, kind) else kind
+
+
+def is_skipped(step: Any) -> bool:
+    """At prediction, a Pipeline passes over imbalanced-learn's samplers too."""
+    is_sampler = hasattr(step, "fit_resample") and not hasattr(step, "transform")
+    return step is None or is_sampler or (isinstance(step, str) and step == "passthrough")
 
 
 def plain_output(step: Any) -> Any:
@@ -53,14 +59,7 @@ def describe(
     """The metadata of a regressor or classifier. `fields` add to it, or overrule it."""
     usual: dict[str, Any] = {"task": "regression", "predict_ndim": 1 if n_outputs == 1 else 2}
     if is_classifier(estimator):
-        classes = [estimator.classes_] if n_outputs == 1 else estimator.classes_
-        usual |= {
-            "task": "classification",
-            "classes": tuple(map(_labels, classes)),
-            "class_dtype": str(classes[0].dtype),
-            "predict_returns": "label",
-            "proba_layout": "matrix" if n_outputs == 1 else "list",
-        }
+        usual |= class_fields([estimator.classes_] if n_outputs == 1 else estimator.classes_)
     return Metadata(
         trainer="sklearn",
         n_features=int(estimator.n_features_in_),
@@ -68,6 +67,18 @@ def describe(
         feature_names=feature_names(estimator),
         **usual | fields,
     )
+
+
+def class_fields(classes: Sequence[Any]) -> dict[str, Any]:
+    """The metadata of a classifier, given an array of labels for each output."""
+    return {
+        "task": "classification",
+        "classes": tuple(map(_labels, classes)),
+        "class_dtype": str(np.result_type(*classes)),
+        "predict_returns": "label",
+        "predict_ndim": 1 if len(classes) == 1 else 2,
+        "proba_layout": "matrix" if len(classes) == 1 else "list",
+    }
 
 
 def plain(values: Any) -> list[Any]:

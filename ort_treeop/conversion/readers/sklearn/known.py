@@ -6,6 +6,7 @@ is the user's own note.
 """
 
 import functools
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -35,6 +36,10 @@ _SVD = """components_ explained_variance_ explained_variance_ratio_ n_components
 _K_MEANS = """cluster_centers_ inertia_ init labels_ max_iter n_clusters n_init n_iter_ tol
     _n_features_out _n_init _n_threads _tol"""
 _JOINING = "transformer_weights verbose_feature_names_out _transformers_feature_names_out"
+_NAMED = "classes_ estimators estimators_ named_estimators_"
+_CHAIN = "base_estimator chain_method_ cv estimator estimators_ order order_"
+# What imbalanced-learn's subclasses add. It matters only in training.
+_RESAMPLING = "base_sampler_ pipelines_ sampler_ samplers_ _n_features _sampling_strategy"
 
 # By a class's name, without "Classifier" or "Regressor".
 _KNOWN = {
@@ -53,7 +58,26 @@ _KNOWN = {
         max_depth max_features max_iter max_leaf_nodes min_samples_leaf monotonic_cst quantile
         scoring validation_score_ _baseline_prediction _bin_mapper _feature_subsample_rng
         _is_categorical_remapped _label_encoder _n_features _predictors _preprocessor _random_seed
-        _raw_predict _scorer _use_validation_data""",
+        _fitted_with_sw _in_fit _raw_predict _scorer _use_validation_data""",
+    "CalibratedClassifierCV": "calibrated_classifiers_ classes_ cv ensemble estimator method",
+    "_Calibrated": "calibrators classes estimator method",
+    "_SigmoidCalibration": "a_ b_",
+    "_TemperatureScaling": "beta_",
+    "IsotonicRegression": """X_max_ X_min_ X_thresholds_ f_ increasing increasing_ out_of_bounds
+        y_max y_min y_thresholds_""",
+    "FrozenEstimator": "estimator",
+    "FixedThreshold": "estimator estimator_ pos_label response_method threshold",
+    "TunedThresholdClassifierCV": """best_score_ best_threshold_ cv cv_results_ estimator estimator_
+        refit response_method scoring store_cv_results thresholds _curve_scorer""",
+    "Voting": f"{_NAMED} flatten_transform le_ voting weights",
+    "Stacking": f"""{_NAMED} cv final_estimator final_estimator_ passthrough stack_method
+        stack_method_ _label_encoder _n_feature_outs""",
+    "MultiOutput": "classes_ estimator estimators_",
+    "ClassifierChain": f"{_CHAIN} chain_method classes_",
+    "RegressorChain": _CHAIN,
+    "OneVsRest": "classes_ estimator estimators_ label_binarizer_",
+    "TransformedTarget": """check_inverse func inverse_func regressor regressor_ transformer
+        transformer_ _training_dim""",
     "Pipeline": "memory steps transform_input",
     "FeatureUnion": f"{_JOINING} transformer_list",
     "ColumnTransformer": f"""{_JOINING} force_int_remainder_cols output_indices_ remainder
@@ -79,7 +103,8 @@ _KNOWN = {
         _drop_idx_after_grouping _n_features_outs""",
     "OrdinalEncoder": f"{_ENCODER} encoded_missing_value unknown_value _missing_indices",
     "TargetEncoder": """categories categories_ classes_ cv encodings_ shuffle smooth target_mean_
-        target_type target_type_ _infrequent_enabled""",
+        target_type target_type_ _default_to_infrequent_mappings _infrequent_enabled
+        _infrequent_indices""",
     "SimpleImputer": """add_indicator fill_value indicator_ keep_empty_features missing_values
         statistics_ strategy _fill_dtype _fit_dtype""",
     "MissingIndicator": """error_on_new features features_ missing_values sparse _n_features
@@ -105,6 +130,8 @@ _TREE_PARTS = {
 def require_known(estimator: Any, kind: type) -> None:
     """`kind` is the class that it is read as."""
     known, parameters = _names(kind)
+    if hasattr(estimator, "sampling_strategy"):
+        known |= set(_RESAMPLING.split())
     for name in vars(estimator).keys() - known:
         if name in parameters:
             raise unknown(f"the parameter {name}", estimator)
@@ -129,5 +156,7 @@ def unknown(what: str, owner: Any, advice: str = "") -> TreeOpError:
 @functools.cache
 def _names(kind: Any) -> tuple[frozenset[str], frozenset[str]]:
     family = kind.__name__.removesuffix("Classifier").removesuffix("Regressor")
+    if family not in _KNOWN:
+        raise TreeOpError(f"scikit-learn's {kind.__name__} is unknown to us: upgrade ort-treeop")
     known = f"{_EVERYWHERE} {_KNOWN[family]}".split()
-    return frozenset(known), frozenset(kind._get_param_names())
+    return frozenset(known), frozenset(inspect.signature(kind).parameters)

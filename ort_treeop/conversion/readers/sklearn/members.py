@@ -23,7 +23,7 @@ def row_types(options: Options) -> RowTypes:
 def read_member(estimator: Any, options: Options, **changes: Any) -> Model:
     """Like `options.read_inner`."""
     model = options.read_inner(estimator, **changes)
-    typing, columns, sparse = changes.get("row_types", options.row_types)
+    typing, columns, sparse = changes.get("row_types") or row_types(options)
     metadata, rounding = model.metadata, None
     if metadata.other_arrays == "float32":
         whole = typing.common("whole", columns or range(metadata.n_features))

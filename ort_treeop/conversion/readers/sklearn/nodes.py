@@ -73,7 +73,9 @@ def trees_model(
     if categories.has_numbers:
         # Categories are looked up before the rest is rounded to float32, so do that in the tests.
         moved = graph_thresholds(forest.threshold, forest.mode, "float32", np.dtype(np.float64))
-        forest = dataclasses.replace(forest, threshold=moved, precision="float64")
+        forest = dataclasses.replace(
+            forest, threshold=np.asarray(moved, np.float64), precision="float64"
+        )
     metadata = describe(
         estimator, precision=forest.precision, categories=categories.tables, **described
     )

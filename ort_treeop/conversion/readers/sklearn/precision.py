@@ -18,7 +18,7 @@ from ort_treeop.conversion.column_types import (
     is_fixed,
 )
 from ort_treeop.conversion.model import Model, Options
-from ort_treeop.conversion.readers.sklearn.answers import Restated
+from ort_treeop.conversion.readers.sklearn.answers import Written
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 from ort_treeop.metadata import Metadata
@@ -83,16 +83,17 @@ def settle(model: Model, typing: Typing, options: Options) -> Model:
     coded = {*metadata.unused_columns, *(table.column for table in metadata.categories)}
     read = {each.dtype for n, each in enumerate(typing.made_for) if n not in coded}
     is_narrow = read == {NARROW} and any(typing.own_forms) and not options.any_types
+    is_narrow &= all(table.unseen != "hash" for table in metadata.categories)
     metadata = dataclasses.replace(
         metadata, column_types=_numpy_types(typing, names), type_rules=typing.to_json()
     )
-    return Restated(model, metadata, NARROW if is_narrow else model.dtype, model.answers)
+    return Written(metadata, NARROW if is_narrow else model.dtype, model.answers, model.emit)
 
 
 def _column_types(metadata: Metadata, options: Options, shown: set[int]) -> list[ColumnType]:
     """From the example; or else from the option `dtype`; or else from the fitted steps."""
     count = metadata.n_features
-    dtypes = [NARROW if n in shown else WIDE for n in range(count)]
+    dtypes: list[np.dtype] = [NARROW if n in shown else WIDE for n in range(count)]
     if options.dtype is not None:
         dtypes = [options.dtype] * count
     for table in metadata.categories:

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import ensemble
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.answers import as_margins, public_answers
-from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of
+from ort_treeop.conversion.readers.sklearn.fitted import is_skipped, known_class, name_of
 from ort_treeop.conversion.readers.sklearn.known import require_known
 from ort_treeop.conversion.readers.sklearn.nodes import TREES, FittedTree, trees_model
 from ort_treeop.conversion.tree_model import TreeModel
-from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.limits import check_size
 
 FORESTS = (
@@ -26,12 +26,26 @@ FORESTS = (
 BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 
 
-def require_members(estimator: Any, kinds: tuple[type, ...], wanted: str) -> None:
-    for member in estimator.estimators_:
-        if known_class(member, kinds) is None:
-            raise TreeOpError(
-                f"{name_of(estimator)} converts over {wanted}, not over {name_of(member)}"
-            )
+def members_of(estimator: Any) -> list[Any]:
+    """imbalanced-learn puts each member behind a sampler, which does nothing at prediction."""
+
+    def bare(member: Any) -> Any:
+        is_bare = known_class(member, [Pipeline]) and all(
+            is_skipped(s) for _, s in member.steps[:-1]
+        )
+        return member.steps[-1][1] if is_bare else member
+
+    return list(map(bare, estimator.estimators_))
+
+
+def holds_only_trees(estimator: Any) -> bool:
+    """Then one forest can stand for it."""
+    return all(
+        holds_only_trees(member)
+        if known_class(member, BAGGING)
+        else known_class(member, (*TREES, *FORESTS))
+        for member in members_of(estimator)
+    )
 
 
 def read_averaged(estimator: Any, options: Options) -> TreeModel:
@@ -81,9 +95,8 @@ def _members(
         )
         return
     require_known(estimator, known_class(estimator, (*FORESTS, *BAGGING)) or FORESTS[0])
-    require_members(estimator, (*TREES, *FORESTS, *BAGGING), "trees and forests")
     share /= len(estimator.estimators_)
-    for number, member in enumerate(estimator.estimators_):
+    for number, member in enumerate(members_of(estimator)):
         if isinstance(estimator, BAGGING):
             # A member that was fitted on a sample of the rows may have missed some classes.
             seen = None if classes is None else classes[member.classes_]

@@ -3,6 +3,7 @@
 Files need no xgboost package. Every source is first brought to the layout of the JSON format.
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from ort_treeop.conversion.readers.xgboost.categories import read_categories
 from ort_treeop.conversion.readers.xgboost.live import asker, take_apart
 from ort_treeop.conversion.readers.xgboost.missing import mark_odd_codes, mark_value
 from ort_treeop.conversion.readers.xgboost.objectives import Version, objective_of
+from ort_treeop.conversion.readers.xgboost.rounding import round_as_xgboost
 from ort_treeop.conversion.readers.xgboost.trees import leaf_width, read_tree
 from ort_treeop.conversion.readers.xgboost.wrapper import Wrapper, choose_outputs, saved_wrapper
 from ort_treeop.conversion.tree_model import TreeModel
@@ -95,12 +97,13 @@ def _read_learner(
         category_types_give="codes",
         libsvm_first_index=0,
         predict_ndim=1 if n_scores == 1 else 2,
-        base_margin="replaces" if options.base_margin else "none",
     )
     objective = objective_of(name, version, n_scores)
     base = objective.to_margin(np.broadcast_to(base_score, n_scores)).astype(np.float64)
     if version < (1, 1) and not np.isfinite(base).all():
         raise ValueError("its release rounded base_score to six decimals, which left nothing of it")
+    if options.base_margin and np.isfinite(base).all():
+        metadata = dataclasses.replace(metadata, base_margin="replaces")
     model = TreeModel(forest, metadata, base=base, link=objective.link)
     if len(forest.roots) == 1:
         model.leaf_shape = ()
@@ -112,6 +115,8 @@ def _read_learner(
         mark_value(model, missing)
     if (1, 6) <= version < (1, 7, 3):
         mark_odd_codes(model)
+    if options.accuracy == "trainer":
+        round_as_xgboost(model)
     return model
 
 

@@ -124,7 +124,7 @@ def _normalizer(step: Any) -> Formula:
     def write(graph: Graph, rows: str, *, sparse: bool = False) -> str:
         reduction = {"l1": "ReduceSum", "l2": "ReduceL2", "max": "ReduceMax"}[step.norm]
         norms = graph.add(reduction, graph.add("Abs", rows), graph.integers([1]))
-        limits = np.finfo(graph.dtype)
+        limits: Any = np.finfo(graph.dtype.name)
         is_zero = graph.add("Less", norms, limits.tiny if sparse else 10 * limits.eps)
         return graph.add("Div", rows, graph.add("Where", is_zero, 1, norms))
 

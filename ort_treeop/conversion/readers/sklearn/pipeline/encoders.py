@@ -58,7 +58,8 @@ class Questions:
         require_exact([column], encoder)
         known = dict.fromkeys(as_keys(categories))
         keys = known | dict(column.fills)
-        named, gaps = [each for each in keys if not is_gap(each)], [NAN]
+        named = [each for each in keys if not is_gap(each)]
+        gaps: list[float | None] = [NAN]
         # Only among objects is None another value than NaN.
         has_objects = None in keys or (NAN in known and categories.dtype == object)
         is_coded = has_objects or not all(map(is_number, named))
@@ -127,14 +128,9 @@ class Questions:
             else:
                 numbers = np.where(self.refused, len(answers), np.arange(len(answers)))
                 row = graph.look_up(graph.columns(given, 0), keys, numbers[:-1], numbers[-1])
-                node = graph.node("Gather", [answers, row])
-                # A refused category is out of range here, and the error quotes the node's name.
-                # Telemetry may quote it too, so it holds no column's name.
                 place = " and ".join(map(str, self.column.sources[:3]))
-                node.name += (
-                    f": the {name_of(self.encoder)} has not seen this category of column {place}"
-                )
-                found = node.output[0]
+                refusal = f"has not seen this category of column {place}"
+                found = graph.take(answers, row, f"the {name_of(self.encoder)} {refusal}")
             with np.errstate(over="ignore"):
                 fits = np.array_equal(answers, answers.astype(writer.graph.dtype), equal_nan=True)
             dtype = writer.graph.dtype if fits else WIDE

@@ -12,7 +12,7 @@ from ort_treeop.metadata import CategoryTable
 
 
 class Inputs:
-    def __init__(self, names: Sequence[str] | None) -> None:
+    def __init__(self, names: tuple[str, ...] | None) -> None:
         self.names = names
         self._numbers: set[int | None] = set()
         self._gaps: set[int | None] = set()
@@ -65,7 +65,7 @@ class Inputs:
         self._final_tables.append(dataclasses.replace(table, column=self._source(column)))
 
     def tables(self) -> tuple[CategoryTable, ...]:
-        tables = self._final_tables + [
+        tables = [*dict.fromkeys(self._final_tables)] + [
             table_of(source, codes, self._usual_gaps[source], closed=source in self._closed)
             for source, codes in self._codes.items()
         ]

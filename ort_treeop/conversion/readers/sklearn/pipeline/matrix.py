@@ -124,7 +124,7 @@ class Writer:
     """Writes each block once."""
 
     def __init__(self, graph: Graph, rows: str) -> None:
-        self.graph = graph
+        self.graph, self.rows = graph, rows
         self._rows = Value(rows, graph.dtype)
         self._written: dict[Block, Value] = {}
 

@@ -23,7 +23,7 @@ from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
 from ort_treeop.conversion.readers.sklearn.precision import WIDE, Value
 from ort_treeop.graphs.builder import Graph
 
-_MARGIN = 1e-7  # scikit-learn's BOUNDS_THRESHOLD.
+MARGIN = 1e-7  # scikit-learn's BOUNDS_THRESHOLD.
 
 
 def discretize(step: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
@@ -67,7 +67,7 @@ def quantile_transformer(step: Any) -> Formula:
         share = graph.cast(wide.add("Mul", wide.add("Sub", rising, falling), 0.5), graph.dtype)
         for bound, sign, limit in ((quantiles[:, -1], 1, 1), (quantiles[:, 0], -1, 0)):
             if is_normal:
-                moved = graph.cast(graph.add("Add", rows, sign * _MARGIN), WIDE)
+                moved = graph.cast(graph.add("Add", rows, sign * MARGIN), WIDE)
                 is_outside = wide.add("Greater" if limit else "Less", moved, bound)
             else:
                 is_outside = wide.add("Equal", values, bound)
@@ -86,7 +86,7 @@ def quantile_transformer(step: Any) -> Formula:
 
 def _normal_quantile(graph: Graph, share: str) -> str:
     """SciPy's `ndtri`, clipped as scikit-learn clips it, to about 14 digits."""
-    least = _MARGIN - np.spacing(1)
+    least = MARGIN - np.spacing(1)
     share = clip(graph, share, least, 1 - least)
     tail = graph.add(
         "Log", graph.add("Mul", graph.add("Mul", share, 4), graph.add("Sub", 1, share))

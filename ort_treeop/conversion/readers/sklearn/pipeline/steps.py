@@ -11,10 +11,16 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils._set_output import _get_output_config
 
 from ort_treeop.conversion.column_types import Choice
-from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of, require_fitted
+from ort_treeop.conversion.readers.sklearn.fitted import (
+    is_skipped,
+    known_class,
+    name_of,
+    require_fitted,
+)
 from ort_treeop.conversion.readers.sklearn.known import require_known
 from ort_treeop.conversion.readers.sklearn.pipeline import (
     arithmetic,
+    category_encoders,
     encoders,
     foreign,
     functions,
@@ -26,6 +32,8 @@ from ort_treeop.conversion.readers.sklearn.pipeline import (
 from ort_treeop.conversion.readers.sklearn.pipeline.formula import Formula
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, derived, side_by_side
+from ort_treeop.conversion.readers.sklearn.pipeline.tracing import apply_converter
+from ort_treeop.conversion.user_converters import converter_for
 from ort_treeop.errors import TreeOpError
 
 _VECTORIZERS = (
@@ -34,10 +42,6 @@ _VECTORIZERS = (
     feature_extraction.text.CountVectorizer,
     feature_extraction.text.HashingVectorizer,
 )
-
-
-def is_skipped(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
 
 
 def refuse_vectorizers(step: Any) -> None:
@@ -69,6 +73,11 @@ def apply(step: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
             f"the step {name_of(step)} was fitted on {step.n_features_in_} columns, "
             f"but gets {len(matrix.columns)}"
         )
+    is_function = kind is preprocessing.FunctionTransformer
+    if converter := converter_for(step.func if is_function else type(step)):
+        return apply_converter(step, converter, matrix, inputs)
+    if category_encoders.is_table(step):
+        return category_encoders.encode(step, matrix, inputs)
     if kind is None:
         formula = foreign.through_skl2onnx(step, len(matrix.columns))
         return _put_out(step, numeric.transform(step, formula, matrix, inputs))

@@ -1,0 +1,129 @@
+"""A model that is given the matrix which some steps make of the input."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ort_treeop.conversion.column_types import RowTypes
+from ort_treeop.conversion.margin import Derived
+from ort_treeop.conversion.model import Emitted, Options
+from ort_treeop.conversion.one_hot import OneHotRows
+from ort_treeop.conversion.readers.sklearn.fitted import feature_names, name_of
+from ort_treeop.conversion.readers.sklearn.members import read_member, row_types
+from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
+    Block,
+    Matrix,
+    MatrixColumn,
+    Name,
+    Writer,
+    narrowed,
+    require_exact,
+)
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.column_names import name_columns
+from ort_treeop.metadata import Metadata
+
+
+def input_matrix(first: Any, options: Options) -> tuple[Matrix, Inputs]:
+    """`first` is what takes the input. If it does not record its columns, the example tells."""
+    given, names = row_types(options), feature_names(first)
+    if hasattr(first, "n_features_in_"):
+        width = int(first.n_features_in_)
+    elif options.example is not None:
+        width, listed = options.example.width(), options.example.column_names()
+        names = None if listed is None else tuple(listed)
+    elif given.columns is not None:
+        width = len(given.columns)
+    else:
+        raise TreeOpError(
+            f"the {name_of(first)} does not record which columns it takes: pass some rows as "
+            "example=, or set n_features_in_ and feature_names_in_ when it is fitted"
+        )
+    block, types = Block(width), given.columns or range(width)
+    if len(types) != width:
+        raise TreeOpError(f"a Pipeline was fitted on {width} columns, but gets {len(types)}")
+    columns = (MatrixColumn(block, n, types[n], (n,), (n,)) for n in range(width))
+    return Matrix(given.typing, tuple(columns), given.sparse), Inputs(names)
+
+
+def fed_by(inputs: Inputs, width: int, metadata: Metadata, **more: Any) -> Metadata:
+    """A model's metadata, with the input of the steps before it in place of its own."""
+    return dataclasses.replace(
+        metadata,
+        trainer="sklearn",
+        n_features=width,
+        precision="float64",
+        feature_names=inputs.names,
+        categories=inputs.tables(),
+        unused_columns=inputs.unused(width),
+        object_arrays="float64",
+        category_types_give="values",
+        libsvm_first_index=None,
+        **more,
+    )
+
+
+class FedModel:
+    def __init__(self, final: Any, matrix: Matrix, inputs: Inputs, options: Options) -> None:
+        if not matrix.columns:
+            raise TreeOpError("no column reaches the Pipeline's model")
+        self._columns, self._names = matrix.columns, inputs.names
+        given = RowTypes(matrix.typing, [column.type for column in matrix.columns], matrix.sparse)
+        example = options.example if _is_whole_input(matrix.columns) else None
+        self.inner = read_member(final, options, example=example, row_types=given)
+        _check_what_the_model_gets(final, self.inner.metadata, matrix, inputs)
+
+    def emit(self, writer: Writer) -> Emitted:
+        graph, rows, columns = writer.graph, writer.rows, self._columns
+        dtype = np.result_type(graph.dtype, writer.holding_type(columns))
+        matrix = writer.join(columns, dtype)
+        name_columns(graph, matrix, rows, (_for_inspect(column.name) for column in columns))
+        if isinstance(matrix, OneHotRows):
+            names = (_for_inspect(column.name) for column in narrowed(columns)[0])
+            name_columns(graph, matrix.narrow, rows, names)
+        inner = self.inner.emit(graph.of_type(dtype), matrix)
+
+        read = inner.tree_columns or range(len(columns))
+        behind = [Derived(column.sources, self._text(column.name)) for column in columns]
+        return Emitted(
+            inner.outputs,
+            tuple(None if n is None else columns[n].source for n in read),
+            inner.margin.behind(behind),
+        )
+
+    def _text(self, name: Name) -> str:
+        def text(piece: str | int) -> str:
+            if isinstance(piece, str):
+                return piece
+            return self._names[piece] if self._names else f"x[{piece}]"
+
+        return "".join(map(text, name))
+
+
+def _is_whole_input(columns: Sequence[MatrixColumn]) -> bool:
+    return [column.source for column in columns] == list(range(columns[0].block.width))
+
+
+def _for_inspect(name: Name) -> Name | str | int:
+    return name[0] if len(name) == 1 else name
+
+
+def _check_what_the_model_gets(final: Any, inner: Metadata, matrix: Matrix, inputs: Inputs) -> None:
+    if inner.n_features != len(matrix.columns):
+        raise TreeOpError(
+            f"the {name_of(final)} was fitted on {inner.n_features} columns, "
+            f"but the steps before it give {len(matrix.columns)}"
+        )
+    if inner.precision == "float64":
+        require_exact(matrix.columns, final)
+    numbers = dict(enumerate(matrix.columns))
+    for categories in inner.categories:
+        if categories.column is None:
+            raise TreeOpError(f"the {name_of(final)} does not record which columns are categories")
+        inputs.pass_on(numbers.pop(categories.column), categories)
+    for number in inner.unused_columns:
+        del numbers[number]
+    inputs.use_as_numbers(numbers.values(), final)

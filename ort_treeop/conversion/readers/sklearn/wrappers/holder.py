@@ -1,0 +1,208 @@
+"""Read the members of a wrapper, and give them one input."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ort_treeop.conversion.column_types import RowTypes, TypeOf
+from ort_treeop.conversion.margin import Derived, Margin
+from ort_treeop.conversion.model import Accuracy, Emitted, Model, Options
+from ort_treeop.conversion.one_hot import cast_rows
+from ort_treeop.conversion.readers.sklearn.answers import Written, public_answers
+from ort_treeop.conversion.readers.sklearn.fitted import class_fields, feature_names, name_of
+from ort_treeop.conversion.readers.sklearn.members import read_member, row_types
+from ort_treeop.conversion.readers.sklearn.precision import NARROW, WIDE
+from ort_treeop.conversion.readers.sklearn.wrappers.results import Outputs, Result, refused_by_any
+from ort_treeop.conversion.readers.sklearn.wrappers.shared_columns import recode, shared_table
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.column_names import name_columns
+from ort_treeop.metadata import CategoryTable, Metadata
+
+_ACCURACIES = ("usual", "float64", "trainer")
+
+
+class Member(NamedTuple):
+    estimator: Any
+    model: Model
+    columns: Sequence[int | None]
+    """For each of its columns, the wrapper's, or None for one that the wrapper computes."""
+
+    def has(self, method: str) -> bool:
+        return hasattr(self.estimator, method)
+
+
+Ask = Callable[..., Result]
+"""Writes a member. It takes the matrix of that one's columns, or else the wrapper's own rows."""
+
+
+class Holder:
+    """accuracy: what the wrapper needs of its members' scores."""
+
+    def __init__(self, wrapper: Any, options: Options, accuracy: Accuracy = "usual") -> None:
+        options.refuse("rounds", "raw_scores", source=f"a {name_of(wrapper)}")
+        asked = "float64" if options.dtype == WIDE else options.accuracy
+        accuracy = max(accuracy, asked, options.accuracy, key=_ACCURACIES.index)
+        self._options = dataclasses.replace(options, base_margin=False, accuracy=accuracy)
+        self._wrapper = wrapper
+        self.members: list[Member] = []
+
+    def add(self, estimator: Any) -> Member:
+        """A member that is given the rows as they come."""
+        model = read_member(estimator, self._options)
+        self.members.append(Member(estimator, model, range(model.metadata.n_features)))
+        return self.members[-1]
+
+    def add_on_array(
+        self, estimator: Any, columns: Sequence[int | None], computed: Sequence[TypeOf] = ()
+    ) -> Member:
+        """One that is given an array of some columns, beside others of the `computed` types."""
+        given, types = row_types(self._options), list(computed)
+        reads_input = any(column is not None for column in columns)
+        if reads_input:
+            own = given.columns or range(self._wrapper.n_features_in_)
+            types.append(given.typing.common("numbers", own))
+        common = [given.typing.common("numbers", types)] * len(columns)
+        rows = RowTypes(given.typing, common, given.sparse if reads_input else False)
+        model = read_member(estimator, self._options, row_types=rows, example=None)
+        self.members.append(Member(estimator, model, columns))
+        return self.members[-1]
+
+    def describe(self, classes: Sequence[Any] = (), **fields: Any) -> Metadata:
+        """`classes` has the labels of each output of a classifier. `fields` overrule the rest."""
+        readers = [each for each in self.members if set(each.columns) != {None}]
+        inner = [member.model.metadata for member in readers]
+        count, names = self._columns()
+        absent = {each.sparse_absent for each in inner}
+        if any(None in member.columns for member in readers):
+            absent.add("zero")  # Sparse rows would leave out the zeros that are computed, too.
+        tables, used = self._tables(names)
+        is_wide = any(each.precision == "float64" for each in inner)
+        are_narrow = all(each.model.metadata.answer_dtype == "float32" for each in self.members)
+        refusals = (member.model.metadata.refusal for member in self.members)
+        usual: dict[str, Any] = {
+            "task": "regression",
+            "precision": "float64" if is_wide else "float32",
+            "feature_names": names,
+            "categories": tables,
+            "unused_columns": tuple(sorted(set(range(count)) - used)),
+            "sparse_absent": absent.pop() if len(absent) == 1 else "undefined",
+            "answer_dtype": "float32" if are_narrow else "float64",
+            "refusal": next(filter(None, refusals), None),
+        }
+        if any(m.model.metadata.category_types_give == "codes" for m in readers if _is_whole(m)):
+            usual["category_types_give"] = "codes"
+        if len(classes):
+            usual |= class_fields(classes)
+        return Metadata("sklearn", n_features=count, **usual | fields)
+
+    def model(
+        self, metadata: Metadata, write: Callable[[Graph, str, Ask], Outputs | Emitted]
+    ) -> Model:
+        """`write` is given a float64 graph, and the rows in that type."""
+        tables = {table.column: table for table in metadata.categories}
+        is_narrow = all(member.model.dtype == NARROW for member in self.members)
+        has_hashes = any(table.unseen == "hash" for table in metadata.categories)
+
+        def emit(graph: Graph, rows: str) -> Emitted:
+            if has_hashes and graph.dtype != WIDE:
+                raise TreeOpError("float32 cannot hold CatBoost's hashes: use the default dtype")
+            results: list[Result] = []
+
+            def ask(member: Member, matrix: str | None = None) -> Result:
+                own = graph if matrix is None else graph.of_type(WIDE)
+                results.append(self._ask(member, own, rows if matrix is None else matrix, tables))
+                return results[-1]
+
+            wide = graph.of_type(WIDE)
+            emitted = write(wide, cast_rows(graph, rows, WIDE), ask)
+            emitted = emitted if isinstance(emitted, Emitted) else Emitted(emitted)
+            return emitted._replace(outputs=emitted.outputs | refused_by_any(graph, results))
+
+        dtype = NARROW if is_narrow and not has_hashes else WIDE
+        return Written(metadata, dtype, public_answers(self._wrapper, metadata), emit)
+
+    def _ask(
+        self, member: Member, graph: Graph, rows: str, tables: dict[Any, CategoryTable]
+    ) -> Result:
+        metadata, wide = member.model.metadata, graph.of_type(WIDE)
+        width, recoded = metadata.n_features, {}
+        for own in metadata.categories:
+            if own.column is not None:
+                cells = wide.columns(cast_rows(graph, rows, WIDE), [own.column])
+                codes = recode(wide, cells, tables[member.columns[own.column]], own)
+                if codes != cells:
+                    recoded[own.column] = codes
+        if recoded:
+            order = np.arange(width)
+            order[list(recoded)] = width + np.arange(len(recoded))
+            joined = wide.columns(
+                wide.concat([cast_rows(graph, rows, WIDE), *recoded.values()]), order
+            )
+            names = [("category of ", n) if n in recoded else n for n in range(width)]
+            graph, rows = wide, name_columns(wide, joined, rows, names)
+
+        dtype = graph.dtype
+        if self._options.accuracy != "usual":
+            dtype = WIDE
+        elif member.model.dtype == NARROW:
+            dtype = NARROW
+        emitted = member.model.emit(graph.of_type(dtype), cast_rows(graph, rows, dtype))
+        if not _is_whole(member):
+            behind = [Derived(() if n is None else (n,), "") for n in member.columns]
+            margin = Margin() if None in member.columns else emitted.margin.behind(behind)
+            emitted = emitted._replace(margin=margin)
+        return Result(graph, emitted, metadata, member.estimator)
+
+    def _columns(self) -> tuple[int, tuple[str, ...] | None]:
+        whole = [member.model.metadata for member in self.members if _is_whole(member)]
+        if not whole:
+            return int(self._wrapper.n_features_in_), feature_names(self._wrapper)
+        named = [each.feature_names for each in whole if each.feature_names]
+        # LightGBM stores a space as an underscore.
+        spellings = {tuple(name.replace(" ", "_") for name in names) for names in named}
+        if len({each.n_features for each in whole}) > 1 or len(spellings) > 1:
+            raise TreeOpError(
+                f"the members of the {name_of(self._wrapper)} were fitted on different columns: "
+                "fit them on one table, and let a ColumnTransformer choose each one's"
+            )
+        return whole[0].n_features, min(named, default=None)
+
+    def _tables(self, names: Sequence[str] | None) -> tuple[tuple[CategoryTable, ...], set[Any]]:
+        """The shared tables, and the columns that any member reads."""
+        holds = f"the members of the {name_of(self._wrapper)}"
+        listed: dict[Any, list[CategoryTable]] = defaultdict(list)
+        numbers = set()
+        for member in self.members:
+            metadata = member.model.metadata
+            tables = {table.column: table for table in metadata.categories}
+            if None in tables:
+                raise TreeOpError(
+                    f"one of {holds} does not record which columns are categories: pass some "
+                    "training rows as example= (in the command, --example)"
+                )
+            unused = set(metadata.unused_columns)
+            for own, column in enumerate(member.columns):
+                if own in tables:
+                    listed[column].append(dataclasses.replace(tables[own], column=column))
+                elif own not in unused:
+                    numbers.add(column)
+        shared = []
+        for column, found in listed.items():
+            if column is None:
+                raise TreeOpError(f"one of {holds} takes another's prediction for a category")
+            place = f"column {names[column] if names else column!r}"
+            if column in numbers:
+                raise TreeOpError(
+                    f"{holds} read {place} both as categories and as numbers, which one column of "
+                    "X cannot serve: give them a copy of it each, or an encoder"
+                )
+            shared.append(shared_table(found, place))
+        return tuple(shared), (numbers | set(listed)) - {None}
+
+
+def _is_whole(member: Member) -> bool:
+    return isinstance(member.columns, range)

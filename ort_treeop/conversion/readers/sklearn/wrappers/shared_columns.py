@@ -1,0 +1,68 @@
+"""One column of `X` for members that each have a category table of their own."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ort_treeop.conversion.catboost_hash import catboost_hash
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.metadata import CategoryTable, category_table
+
+_NONE, _NAN = -2, -3
+
+
+def shared_table(tables: Sequence[CategoryTable], place: str) -> CategoryTable:
+    """A table from whose codes those of each member can be found."""
+    first = tables[0]
+    if all(table == first for table in tables):
+        return first
+    if any(table.value_type == "xgboost_bytes" for table in tables):
+        raise TreeOpError(
+            f"XGBoost garbled the categories of {place}, as they are not ASCII, so the members "
+            "cannot share them: train with XGBoost 3.4 or newer, or on ASCII names"
+        )
+    arrays: Any = "values" if all(each.arrays_hold == "values" for each in tables) else "either"
+    if any(table.value_type == "catboost_hash" for table in tables):
+        hashes = sorted({each for table in tables for each in _hashes(table)})
+        are_known = all(table.values or table.unseen != "hash" for table in tables)
+        values = tuple(hashes) if are_known else ()
+        return CategoryTable(first.column, values, "catboost_hash", "hash", arrays)
+    return category_table(
+        first.column,
+        dict.fromkeys(value for table in tables for value in table.values),
+        unseen="error" if any(table.unseen == "error" for table in tables) else "minus_one",
+        arrays_hold=arrays,
+        none_code=_NONE if any(table.none_code is not None for table in tables) else None,
+        nan_code=_NAN if any(table.nan_code is not None for table in tables) else None,
+    )
+
+
+def recode(graph: Graph, cells: str, shared: CategoryTable, own: CategoryTable) -> str:
+    """From a float64 column of the shared table's codes to the member's."""
+    own = dataclasses.replace(own, column=shared.column)
+    if own == shared or own.unseen == "hash":
+        return cells
+    if shared.unseen == "hash":
+        keys: list[float] = [*_hashes(own)]
+    else:
+        positions = {value: position for position, value in enumerate(shared.values)}
+        keys = [positions[value] for value in own.values]
+    codes: dict[float, float] = {key: code for code, key in enumerate(keys)}
+    codes[np.nan] = np.nan
+    if shared.unseen != "hash":
+        gaps = {_NONE: own.none_code, _NAN: own.nan_code}
+        codes |= {key: np.nan if code is None else code for key, code in gaps.items()}
+    row = graph.look_up(cells, list(codes), range(len(codes)), len(codes))
+    refusal = f"a member has not seen this category of column {shared.column}"
+    return graph.take([*codes.values(), *own.unseen_codes], row, refusal)
+
+
+def _hashes(table: CategoryTable) -> list[int]:
+    if table.value_type == "catboost_hash":
+        return list(map(int, table.values))
+    # CatBoost takes a whole number as its digits, and refuses any other.
+    texts = (v if isinstance(v, str) else str(int(v) if v % 1 == 0 else v) for v in table.values)
+    return list(map(catboost_hash, texts))

@@ -1,0 +1,98 @@
+"""Stacking and the chains, in which one model reads another's predictions."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from ort_treeop.conversion.column_types import FLOAT64
+from ort_treeop.conversion.model import Model, Options
+from ort_treeop.conversion.readers.sklearn.fitted import name_of
+from ort_treeop.conversion.readers.sklearn.wrappers.holder import Ask, Holder
+from ort_treeop.conversion.readers.sklearn.wrappers.per_target import several_outputs
+from ort_treeop.conversion.readers.sklearn.wrappers.results import Outputs, classified, predicted
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.column_names import name_columns
+
+
+def read_stacking(wrapper: Any, options: Options) -> Model:
+    classes = [wrapper.classes_] if is_classifier(wrapper) else []
+    if classes and isinstance(classes[0], list):
+        raise TreeOpError(
+            "a StackingClassifier with several outputs does not convert: put one of one output "
+            "in a MultiOutputClassifier"
+        )
+    holder = Holder(wrapper, options, "trainer")
+    members = list(map(holder.add, wrapper.estimators_))
+    methods = [method for method in wrapper.stack_method_ if method != "drop"]
+    passed = range(members[0].model.metadata.n_features if wrapper.passthrough else 0)
+    types = [
+        "int64" if method == "predict" and classes else member.model.metadata.answer_dtype
+        for member, method in zip(members, methods, strict=True)
+    ]
+    widths = wrapper._n_feature_outs
+    final = holder.add_on_array(wrapper.final_estimator_, [*[None] * sum(widths), *passed], types)
+    last = final.model.metadata
+    metadata = holder.describe(
+        classes, answer_dtype=last.answer_dtype, proba_layout=last.proba_layout
+    )
+
+    def write(graph: Graph, rows: str, ask: Ask) -> Outputs:
+        parts = [ask(each).positive(method) for each, method in zip(members, methods, strict=True)]
+        names = [
+            f"{name} {column}" if width > 1 else name
+            for name, width in zip(_names(wrapper), widths, strict=True)
+            for column in range(width)
+        ]
+        matrix = graph.add("Concat", *parts, *[rows] * bool(passed), axis=1)
+        result = ask(final, name_columns(graph, matrix, rows, [*names, *passed]))
+        if not classes:
+            return predicted(result.of("predict"), 1)
+        method = "decision_function"
+        return classified(
+            graph,
+            metadata,
+            None if last.proba_layout == "none" else result.of("predict_proba"),
+            result.winner,
+            (result.of(method), result.width(method)) if "margins" in result.outputs else None,
+        )
+
+    return holder.model(metadata, write)
+
+
+def _names(wrapper: Any) -> list[str]:
+    return [f"score of {name}" for name, member in wrapper.estimators if member != "drop"]
+
+
+def read_chain(wrapper: Any, options: Options) -> Model:
+    holder, own = Holder(wrapper, options, "trainer"), range(wrapper.n_features_in_)
+    members = [
+        holder.add_on_array(member, [*own, *[None] * number], [FLOAT64])
+        for number, member in enumerate(wrapper.estimators_)
+    ]
+    method = getattr(wrapper, "chain_method_", "predict")
+    if method not in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
+        raise TreeOpError(f"the {name_of(wrapper)}'s chain_method {method!r} is unknown")
+    order = np.argsort(wrapper.order_).tolist()
+    fields: dict[str, Any] = {"answer_dtype": "float64", "predict_ndim": 2}
+    classes = []
+    if is_classifier(wrapper):
+        classes = [np.asarray(members[n].estimator.classes_, np.float64) for n in order]
+        has_pairs = members[0].has("predict_proba") and {len(each) for each in classes} == {2}
+        fields["proba_layout"] = "positive" if has_pairs else "none"
+    metadata = holder.describe(classes, **fields)
+
+    def write(graph: Graph, rows: str, ask: Ask) -> Outputs:
+        results, matrix = [], rows
+        for number, member in enumerate(members):
+            results.append(ask(member, matrix))
+            if method == "predict_log_proba":
+                added = graph.add("Log", results[-1].positive("predict_proba"))
+            else:
+                added = results[-1].positive(method)
+            names = [f"output {target}" for target in wrapper.order_[: number + 1]]
+            matrix = name_columns(graph, graph.concat([matrix, added]), rows, [*own, *names])
+        return several_outputs(graph, metadata, [results[n] for n in order], wrapper)
+
+    return holder.model(metadata, write)
