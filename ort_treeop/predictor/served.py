@@ -12,7 +12,7 @@ from ort_treeop.predictor.outputs import Method
 from ort_treeop.predictor.signature import widest_row
 from ort_treeop.runtime.session import Session, SessionError
 
-BATCH_BYTES = 2**25
+BATCH_BYTES = 2**23
 """Rows are run in batches whose widest value takes about this much."""
 
 

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn import decomposition, feature_selection, impute
 from sklearn import preprocessing as pre
@@ -91,12 +91,12 @@ def pipelines(draw):
     return model, task, first in EXACT and second in EXACT, trainer not in ("lightgbm", "histogram")
 
 
-@settings(max_examples=40)
+@settings(max_examples=40, phases=[Phase.generate])
 @given(pipelines(), TYPES, TYPES)
 def test_the_answer_is_the_trainers_or_a_refusal(drawn, trained_on, served):
     model, task, is_exact, rounds_input = drawn
     train, target = table(trained_on)
-    model.fit(train, target > target.median() if task == "Classifier" else target)
+    model.fit(train, 1.0 * (target > target.median()) if task == "Classifier" else target)
     method = "predict_proba" if task == "Classifier" else "predict"
 
     def check(make, rows, is_documented):

@@ -21,7 +21,9 @@ from ort_treeop.cli.main import main
 from ort_treeop.diagnostics import TracedSession
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN
+from tests.convert.test_booster_answers import read
 from tests.explain.support import assert_close, by_shap, classes_last, contributions
+from tests.explain.test_oracle import shap_by_definition
 from tests.predict.trainers import new_model
 from tests.real_tables import TEXT, credit, filled
 
@@ -89,9 +91,19 @@ def test_catboost_with_its_default_categories(target, policy):
     )
     model.fit(table[:800], labels[:800])
     predictor, rows = Predictor(model), cb.Pool(table[800:], cat_features=TEXT)
-    expected = classes_last(model.get_feature_importance(rows, type="ShapValues"))
-    assert_close(contributions(predictor.explain(table[800:])), expected)
+    found = contributions(predictor.explain(table[800:]))
+    assert_close(found.sum(axis=1), model.predict(rows, "RawFormulaVal"))
+    if policy == "SymmetricTree":  # For other trees, CatBoost's own do not add up.
+        assert_close(found, classes_last(model.get_feature_importance(rows, type="ShapValues")))
     np.testing.assert_array_equal(predictor.apply(table[800:]), model.calc_leaf_indexes(rows))
+
+
+def test_catboosts_other_trees_give_the_definitions_values():
+    model = new_model("catboost", grow_policy="Lossguide").fit(TRAIN, data.REAL)
+    trees, rows = read(model), HELD_OUT[:5].astype("f4")
+    expected = np.array([shap_by_definition(trees.forest, row)[:, 0] for row in rows])
+    expected[:, -1] += trees.base
+    assert_close(contributions(Predictor(model).explain(rows)), expected)
 
 
 FEW = {"n_estimators": 4, "random_state": 0}

@@ -7,6 +7,7 @@ import pytest
 from ort_treeop.conformance.builders import classifier, regressor, v5
 from ort_treeop.conformance.nodes import AGGREGATES, MODES
 from ort_treeop.probes.rows import Probes
+from tests.cases import CASES
 from tests.kernel.forests import Grower
 from tests.kernel.harness import assert_right, builtin, run_plugin
 
@@ -51,9 +52,9 @@ def test_random_classifiers(dtype, labels):
 
 
 @pytest.mark.parametrize("name", LEGACY_CASES)
-def test_exports_give_the_trainers_answer(external_data, name):
-    model = onnx.load(external_data / "cases" / "legacy" / f"{name}.onnx")
-    trainer = np.load(external_data / "cases" / "legacy" / f"{name}.npz")
+def test_exports_give_the_trainers_answer(name):
+    model = onnx.load(CASES / "legacy" / f"{name}.onnx")
+    trainer = np.load(CASES / "legacy" / f"{name}.npz")
     labels, scores = run_plugin(model, {model.graph.input[0].name: trainer["X"]})
     if isinstance(scores, list):
         scores = [[row[label] for label in sorted(row)] for row in scores]

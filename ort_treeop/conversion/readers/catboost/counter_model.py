@@ -50,7 +50,9 @@ class CounterModel:
             columns = sorted({part.column for part in combination.parts})
             joined = [piece for column in columns for piece in (" and ", column)][1:]
             names += [(f"CTR {slot} of ", *joined) for slot in range(features.stride)]
-            players += [tuple(columns)] * features.stride
+            # CatBoost's SHAP values credit only the categories that are hashed.
+            hashed = tuple(part.column for part in combination.parts if part.kind == "hash")
+            players += [hashed] * features.stride
         emitted = self.trees.emit(
             graph.of_type(self.sums_type), name_columns(graph, matrix, rows, names)
         )

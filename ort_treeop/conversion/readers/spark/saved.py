@@ -1,0 +1,73 @@
+"""The folder in which Spark ML saves one stage: its settings as JSON, and its tables as Parquet."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ort_treeop.conversion.readers.known import Fields, check_fields, fields, unknown
+from ort_treeop.errors import TreeOpError, require
+
+_PACKAGES = ("org.apache.spark.ml.", "pyspark.ml.pipeline.")
+_METADATA = fields(
+    "class paramMap defaultParamMap numFeatures numClasses numTrees",
+    harmless="timestamp sparkVersion uid",
+)
+_MOST_TABLE_BYTES = 2**31
+_MOST_ROWS = 2**27
+
+
+@dataclass(frozen=True)
+class Stage:
+    folder: Path
+    metadata: dict[str, Any]
+
+    @classmethod
+    def at(cls, folder: Path) -> "Stage":
+        texts = [path.read_bytes() for path in sorted(folder.glob("metadata/part-*"))]
+        return cls(folder, json.loads(b"".join(texts)))
+
+    @property
+    def kind(self) -> str:
+        name = str(self.metadata["class"])
+        return name.rpartition(".")[2] if name.startswith(_PACKAGES) else name
+
+    def settings(self, known: Fields) -> dict[str, Any]:
+        check_fields(self.metadata, _METADATA)
+        settings = self.metadata.get("defaultParamMap", {}) | self.metadata["paramMap"]
+        for name in sorted(settings.keys() - known.keys()):
+            raise unknown(f"parameter of {self.kind}", name)
+        return dict(settings)
+
+    def stages(self) -> list["Stage"]:
+        """Those of a PipelineModel, with any that they hold in turn. Any other stage is its own."""
+        if self.kind != "PipelineModel":
+            return [self]
+        uids = self.settings(fields("stageUids", harmless="language"))["stageUids"]
+        digits, stages = len(str(len(uids))), []
+        folders = {path.name: path for path in (self.folder / "stages").iterdir()}
+        for number, uid in enumerate(uids):
+            stages += Stage.at(folders[f"{number:0{digits}}_{uid}"]).stages()
+        return stages
+
+    def table(self, known: Fields, name: str = "data") -> dict[str, Any]:
+        """Arrow columns by name. The fields of a struct are columns too."""
+        arrow, parquet = (require(each, extra="tables") for each in ("pyarrow", "pyarrow.parquet"))
+        parts, size, rows = [], 0, 0
+        for path in sorted((self.folder / name).glob("part-*")):
+            with arrow.OSFile(str(path)) as file:
+                part = parquet.ParquetFile(file)
+                groups = map(part.metadata.row_group, range(part.num_row_groups))
+                size += sum(group.total_byte_size for group in groups)
+                rows += part.metadata.num_rows
+                if size > _MOST_TABLE_BYTES or rows > _MOST_ROWS:
+                    raise TreeOpError(f"a {self.kind} may hold 2 GB, in {_MOST_ROWS:,} nodes")
+                parts.append(part.read(use_threads=False))
+        if not parts:
+            raise ValueError(f"the {self.kind} has no files in {name}")
+        table = arrow.concat_tables(parts)
+        while any(arrow.types.is_struct(kind) for kind in table.schema.types):
+            table = table.flatten()
+        columns = {name.rpartition(".")[2]: table[name] for name in table.column_names}
+        check_fields(columns, known)
+        return columns
