@@ -5,25 +5,41 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import onnx
 import onnxruntime as ort
 
 MODELS = Path(__file__).parents[1] / "models"
+
+
+def expected_of_c(model: Path) -> np.ndarray:
+    """The true cultivar, and the builtin operator's probabilities."""
+    wine = {"alcohol": [12.33], "flavanoids": [1.09], "shade": ["pale"]}
+    return np.column_stack([[1], ort.InferenceSession(model).run(None, wine)[1]])
+
+
+def expected_of_go(_: Path) -> np.ndarray:
+    """The true cultivars, and what LightGBM itself says."""
+    wines = np.loadtxt(MODELS / "wine.csv", delimiter=",", skiprows=1)[[0, 60, 130]]
+    rows, labels = wines[:, :-1], wines[:, -1].astype(int)
+    booster = lightgbm.Booster(model_file=MODELS / "wine_lightgbm.txt")
+    values = booster.predict(rows, pred_contrib=True).reshape(3, 3, -1)[range(3), labels, :-1]
+    leaves = booster.predict(rows, pred_leaf=True)[:, 0]
+    return np.column_stack([labels, booster.predict(rows), values.argmax(1), values.max(1), leaves])
+
+
 EXAMPLES = [
-    ("classify-c", "wine_forest.onnx", np.float32, [60]),
-    ("classify-go", "wine_lightgbm.onnx", np.float64, [0, 60, 130]),
+    ("classify-c", "wine_columns.onnx", expected_of_c),
+    ("classify-go", "wine_explained.onnx", expected_of_go),
 ]
 
 
-def check_answers(command: list[str], model: Path, dtype: type, picked: list[int]) -> None:
-    """The labels are the true cultivars, and the probabilities are the builtin operator's."""
-    wines = np.loadtxt(MODELS / "wine.csv", delimiter=",", skiprows=1)[picked]
-    _, probabilities = ort.InferenceSession(model).run(None, {"X": wines[:, :-1].astype(dtype)})
+def check_answers(command: list[str], model: Path, expected: np.ndarray) -> None:
     printed = subprocess.check_output([*command, model], text=True)
     print(printed, end="")
     found = np.array([re.findall(r"[\d.]+", line) for line in printed.splitlines()], float)
-    np.testing.assert_allclose(found, np.column_stack([wines[:, -1], probabilities]), atol=1e-4)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def check_plugin_is_in_effect(command: list[str], model: Path, folder: Path) -> None:
@@ -41,7 +57,7 @@ def check_plugin_is_in_effect(command: list[str], model: Path, folder: Path) -> 
 
 if __name__ == "__main__":
     library, folder = sys.argv[1], Path(sys.argv[2])
-    for program, model, dtype, picked in EXAMPLES:
+    for program, model, expected in EXAMPLES:
         command = [str(folder / program), library]
-        check_answers(command, MODELS / model, dtype, picked)
+        check_answers(command, MODELS / model, expected(MODELS / model))
         check_plugin_is_in_effect(command, MODELS / model, folder)

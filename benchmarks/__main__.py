@@ -16,7 +16,6 @@ from benchmarks.workloads import WORKLOADS, PublicDataMissingError
 from ort_treeop.errors import TreeOpError
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-README = Path(__file__).parents[1] / "README.md"
 CHART_NAME = "performance.svg"
 
 
@@ -73,10 +72,12 @@ def measure(arguments: argparse.Namespace) -> tuple[dict[str, list[Row]], dict[s
             contest = Contest(WORKLOADS[name], [PEERS[peer] for peer in arguments.peers])
             for title in titles:
                 progress.set_description(f"{name}: {title}")
-                tables[title].append({"Workload": f"`{name}`"} | SECTIONS[title].measure(contest))
+                tables[title].append(
+                    {"Model": contest.workload.description} | SECTIONS[title].measure(contest)
+                )
                 progress.update()
             if "batches" in titles and contest.workload in SWEPT_WORKLOADS:
-                sweeps[name] = sweep(contest)
+                sweeps[contest.workload.description] = sweep(contest)
     return tables, sweeps
 
 
@@ -92,8 +93,6 @@ def main() -> None:
         print(f"\n## {title}\n\n{block}")
     if arguments.page:
         page.update_page(arguments.page, blocks)
-        if arguments.page == PAGE and "targets" in blocks:
-            page.update_page(README, {"targets": blocks["targets"]})
         if sweeps:
             draw_chart(sweeps, arguments.page.with_name(CHART_NAME))
         print(f"\nUpdated {arguments.page}")

@@ -33,7 +33,8 @@ def draw_chart(sweeps: Mapping[str, Sweep], path: Path) -> None:
     figure = Figure(figsize=(max(7, 3.5 * across), 3 * down + 0.7), layout="constrained")
     lines = {}
     for place, (name, sweep) in enumerate(sweeps.items(), start=1):
-        panel = figure.add_subplot(down, across, place, title=name, xscale="log", yscale="log")
+        panel = figure.add_subplot(down, across, place, xscale="log", yscale="log")
+        panel.set_title(name, fontsize="medium")
         for label, style in STYLES.items():
             if sizes := [size for size, times in sweep.items() if label in times]:
                 per_row = [sweep[size][label] / size * 1e6 for size in sizes]

@@ -116,7 +116,7 @@ def main() -> None:
     tables: dict[str, list[dict[str, str]]] = {}
     for name in names:
         for title, row in measure(MODELS[name]).items():
-            tables.setdefault(title, []).append({"Workload": f"`{name}`"} | row)
+            tables.setdefault(title, []).append({"Model": MODELS[name].description} | row)
     peers = [f"{name} {importlib.metadata.version(name)}" for name in ("shap", "woodelf-explainer")]
     print(page.describe_machine(), f"{', '.join(peers)}.")
     for title, rows in tables.items():

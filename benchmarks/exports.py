@@ -18,7 +18,7 @@ from benchmarks.sections import Row, figure
 from benchmarks.timing import race
 from benchmarks.workloads import Workload, cached
 from ort_treeop import Predictor
-from ort_treeop.predictor.signature import serve_batches
+from ort_treeop.predictor.exported import find_roles, serve
 
 _TWO_CLASSES = Dataset(classes=2)
 CLASSIFIERS = [
@@ -50,13 +50,6 @@ CLASSIFIERS = [
         {"n_estimators": 100, "max_depth": 8},
         _TWO_CLASSES,
     ),
-    Workload(
-        "rf_binary_deep",
-        "scikit-learn forest, 100 unpruned trees",
-        trainers.RANDOM_FOREST,
-        {"n_estimators": 100},
-        _TWO_CLASSES,
-    ),
 ]
 
 
@@ -76,7 +69,7 @@ def measure(workload: Workload) -> Row:
     for name, engine in engines.items():
         np.testing.assert_allclose(_matrix(engine(pool[:1000])), expected, 0, TOLERANCE, name)
     times = race(engines, dict.fromkeys(engines, pool), BATCH)
-    has_zipmap = len(plain.graph.node) < len(default.graph.node)
+    has_zipmap = any(node.op_type == "ZipMap" for node in default.graph.node)
     return {
         "Model": workload.description,
         "Ends in ZipMap": "yes" if has_zipmap else "no",
@@ -93,7 +86,7 @@ def _export(workload: Workload, path: Path) -> None:
 
 def _without_zipmap(model: onnx.ModelProto) -> onnx.ModelProto:
     plain = copy.deepcopy(model)
-    serve_batches(plain.graph)
+    serve(plain, find_roles(plain.graph))
     return plain
 
 

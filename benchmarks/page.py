@@ -24,7 +24,7 @@ LIBRARIES = (
     "lleaves",
     "ydf",
 )
-TEXT_COLUMNS = ("Workload", "Model", "Best peer", "Default dtype")
+TEXT_COLUMNS = ("Model", "Rows", "Peer", "Best peer", "Default dtype")
 
 
 def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import onnx
 
@@ -17,28 +16,6 @@ from ort_treeop import convert
 Row = dict[str, str]
 
 
-class Targets(NamedTuple):
-    """Multiples of the builtin's speed, and of oneDAL's."""
-
-    batch: float
-    onedal: float
-    avx2: float
-    hundred_rows: float
-    one_row: float
-
-
-TARGETS = {
-    "xgb_d6": Targets(60, 8, 20, 15, 3),
-    "lgb_31": Targets(60, 15, 20, 15, 3),
-    "xgb_d8": Targets(35, 4.5, 12, 8, 3),
-    "lgb_255": Targets(35, 12, 12, 8, 3),
-    "rf_deep": Targets(10, 2, 5, 2, 2),
-}
-SHAPE_TARGET = 10
-THREADS_TARGET = 1.6
-CONVERTED_TARGET = 0.85
-LOAD_LIMIT = 1.5
-
 SWEPT_WORKLOADS = [*MAIN, SMALL_TREE]
 SMALL_BATCHES = (1, 3, 10, 30, 100, 1_000, BATCH)
 LARGE_BATCHES = (100_000, 1_000_000)
@@ -51,18 +28,8 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def _speedup(times: dict[str, float], ours: str, other: str, target: float | None = None) -> str:
-    if ours not in times or other not in times:
-        return ""
-    ratio = times[other] / times[ours]
-    if target is None:
-        return figure(ratio)
-    return f"{figure(ratio)} ({target:g}{'' if ratio >= target else ', **missed**'})"
-
-
-def _models(contest: Contest) -> Row:
-    nodes = loading.count_nodes(contest.workload.onnx_path())
-    return {"Model": contest.workload.description, "Nodes": f"{nodes:,}"}
+def _speedup(times: dict[str, float], ours: str, other: str) -> str:
+    return figure(times[other] / times[ours]) if ours in times and other in times else ""
 
 
 def _times(contest: Contest) -> Row:
@@ -73,15 +40,14 @@ def _times(contest: Contest) -> Row:
     }
 
 
-def _targets(contest: Contest) -> Row:
-    target = TARGETS[contest.workload.name]
+def _speed(contest: Contest) -> Row:
     batch, hundred, one = (contest.times(size) for size in (BATCH, 100, 1))
     return {
-        "10,240 rows, vs builtin": _speedup(batch, PLUGIN, BUILTIN, target.batch),
-        "vs oneDAL": _speedup(batch, PLUGIN, PEERS["onedal"].label, target.onedal),
-        "AVX2 forced, vs builtin": _speedup(batch, PLUGIN_AVX2, BUILTIN, target.avx2),
-        "100 rows, vs builtin": _speedup(hundred, PLUGIN, BUILTIN, target.hundred_rows),
-        "One row, vs builtin": _speedup(one, PLUGIN, BUILTIN, target.one_row),
+        "10,240 rows, vs builtin": _speedup(batch, PLUGIN, BUILTIN),
+        "vs oneDAL": _speedup(batch, PLUGIN, PEERS["onedal"].label),
+        "AVX2 forced, vs builtin": _speedup(batch, PLUGIN_AVX2, BUILTIN),
+        "100 rows, vs builtin": _speedup(hundred, PLUGIN, BUILTIN),
+        "One row, vs builtin": _speedup(one, PLUGIN, BUILTIN),
     }
 
 
@@ -89,8 +55,8 @@ def _shapes(contest: Contest) -> Row:
     times = contest.times(BATCH)
     best = min(times.keys() & PEER_LABELS, key=times.__getitem__, default="")
     return {
-        "vs builtin": _speedup(times, PLUGIN, BUILTIN, SHAPE_TARGET),
-        "vs best peer": _speedup(times, PLUGIN, best, 1),
+        "vs builtin": _speedup(times, PLUGIN, BUILTIN),
+        "vs best peer": _speedup(times, PLUGIN, best),
         "Best peer": best,
     }
 
@@ -128,8 +94,8 @@ def _threads(contest: Contest) -> Row:
     one, rows = contest.engines[PLUGIN], contest.pool[:BATCH]
     engines = {"one": one, "two": contest.checked_plugin("2 threads", pair, rows, one(rows))}
     return {
-        f"Batch of {size:,}": _speedup(contest.race(engines, size), "two", "one", target)
-        for size, target in {1: None, 100: None, BATCH: None, 100_000: THREADS_TARGET}.items()
+        f"Batch of {size:,}": _speedup(contest.race(engines, size), "two", "one")
+        for size in (1, 100, BATCH, 100_000)
     }
 
 
@@ -144,11 +110,10 @@ def _loading(contest: Contest) -> Row:
         tenth = cached(f"{workload.name}.tenth.onnx", partial(loading.write_first_tenth, path))
         seconds = loading.measure_load(tenth, rows, plugin=True).seconds
         growth = f"{figure(plugin.seconds / seconds)} for {nodes / loading.count_nodes(tenth):.1f}"
-    ratio = plugin.seconds / builtin.seconds
     return {
         "Builtin, ms": figure(builtin.seconds * 1e3),
         f"{PLUGIN}, ms": figure(plugin.seconds * 1e3),
-        f"Ratio (limit {LOAD_LIMIT})": figure(ratio) + (", **missed**" * (ratio > LOAD_LIMIT)),
+        "Ratio": figure(plugin.seconds / builtin.seconds),
         "Growth in time, for nodes": growth,
         "Table bytes a node": figure(plugin.table_bytes / nodes),
         "Builtin, resident MB": f"{builtin.resident_bytes / 1e6:,.1f}",
@@ -174,9 +139,9 @@ def _converted(contest: Contest) -> Row:
     times = race(engines, pools, BATCH)
     return {
         "Legacy export, µs a row": figure(times["legacy"] / BATCH * 1e6),
-        "float32, vs legacy": _speedup(times, "float32", "legacy", CONVERTED_TARGET),
+        "float32, vs legacy": _speedup(times, "float32", "legacy"),
         "Default dtype": dtype,
-        "Default, vs legacy": _speedup(times, dtype, "legacy", CONVERTED_TARGET),
+        "Default, vs legacy": _speedup(times, dtype, "legacy"),
     }
 
 
@@ -188,9 +153,8 @@ class Section:
 
 _ALL = list(WORKLOADS.values())
 SECTIONS = {
-    "models": Section(_ALL, _models),
     "times": Section(_ALL, _times),
-    "targets": Section(MAIN, _targets),
+    "speed": Section(MAIN, _speed),
     "shapes": Section(SHAPES, _shapes),
     "batches": Section(_ALL, _batches),
     "latency": Section(SWEPT_WORKLOADS, _latency),

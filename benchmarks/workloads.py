@@ -135,21 +135,21 @@ MAIN = [
 SHAPES: list[AnyWorkload] = [
     Workload(
         "xgb_10class",
-        "XGBoost, 10 classes, 100 rounds (1,000 trees), depth 6",
+        "XGBoost, 10 classes, 1,000 trees, depth 6",
         trainers.XGBOOST,
         _XGB_D6 | {"n_estimators": 100},
         Dataset(classes=10),
     ),
     Workload(
         "rf_10class",
-        "scikit-learn forest, 10 classes, 100 trees, depth 8, vector leaves",
+        "scikit-learn forest, 10 classes, 100 trees, depth 8",
         trainers.RANDOM_FOREST,
         _RF_D8,
         Dataset(classes=10),
     ),
     Workload(
         "rf_10class_v5",
-        "the same forest in v5: 10 copies of each tree",
+        "scikit-learn forest, 10 classes, 100 trees, depth 8, v5",
         trainers.RANDOM_FOREST,
         _RF_D8,
         Dataset(classes=10),
@@ -157,26 +157,36 @@ SHAPES: list[AnyWorkload] = [
     ),
     Workload(
         "lgb_categories",
-        "`lgb_31` with 8 columns of 3 to 200 categories",
+        "LightGBM, 500 trees, 8 columns of 3 to 200 categories",
         trainers.LIGHTGBM,
         _LGB_31,
         Dataset(cardinalities=(3, 5, 8, 12, 20, 50, 100, 200)),
     ),
-    Workload("xgb_nan", "`xgb_d6` with 20% NaN", trainers.XGBOOST, _XGB_D6, Dataset(missing=0.2)),
+    Workload(
+        "xgb_nan",
+        "XGBoost, 500 trees, depth 6, 20% NaN",
+        trainers.XGBOOST,
+        _XGB_D6,
+        Dataset(missing=0.2),
+    ),
     Workload(
         "lgb_double",
-        "`lgb_31` on double input, in v5",
+        "LightGBM, 500 trees, 31 leaves, float64, v5",
         trainers.LIGHTGBM,
         _LGB_31,
         Dataset(dtype="float64"),
         v5=True,
     ),
     Workload(
-        "lgb_wide", "`lgb_31` with 1,000 columns", trainers.LIGHTGBM, _LGB_31, Dataset(columns=1000)
+        "lgb_wide",
+        "LightGBM, 500 trees, 1,000 columns",
+        trainers.LIGHTGBM,
+        _LGB_31,
+        Dataset(columns=1000),
     ),
     Workload(
         "sklearn_gb",
-        "scikit-learn GradientBoosting, 500 trees, depth 7, exact thresholds",
+        "scikit-learn GradientBoosting, 500 trees, depth 7",
         trainers.GRADIENT_BOOSTING,
         {"n_estimators": 500, "max_depth": 7, "subsample": 0.5, "max_features": 0.2},
     ),
@@ -195,7 +205,7 @@ SHAPES: list[AnyWorkload] = [
     ),
 ]
 SMALL_TREE = Workload(
-    "small_tree", "one scikit-learn tree, depth 4", trainers.DECISION_TREE, {"max_depth": 4}
+    "small_tree", "One scikit-learn tree, depth 4", trainers.DECISION_TREE, {"max_depth": 4}
 )
 WORKLOADS: dict[str, AnyWorkload] = {each.name: each for each in [*MAIN, *SHAPES, SMALL_TREE]}
 

@@ -42,9 +42,12 @@ nav:
       - docs/converting.md
       - docs/boosters.md
       - docs/scikit-learn.md
+      - docs/multiway.md
+      - docs/spark.md
       - docs/format.md
   - Predicting:
       - docs/predicting.md
+      - docs/explaining.md
       - docs/dask.md
       - docs/hosts.md
   - Checking:

@@ -7,6 +7,7 @@ import lightgbm
 import numpy as np
 import onnx
 import onnxmltools
+import pandas
 import skl2onnx
 import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
@@ -47,6 +48,12 @@ def rebuild(folder: Path) -> None:
     light = lightgbm.LGBMClassifier(n_estimators=20, random_state=SEED, n_jobs=1, verbose=-1)
     light.fit(wine.data, classes).booster_.save_model(folder / "wine_lightgbm.txt")
     onnx.save(convert(light), folder / "wine_lightgbm.onnx")
+    onnx.save(convert(light, explain=True), folder / "wine_explained.onnx")
+
+    shade = pandas.cut(wine.data["color_intensity"], [0, 4, 7, 20], labels=["pale", "mid", "deep"])
+    table = wine.data[["alcohol", "flavanoids"]].assign(shade=shade.cat.as_unordered())
+    light.set_params(min_data_per_group=10).fit(table, classes)
+    onnx.save(convert(light, inputs="columns", example=table), folder / "wine_columns.onnx")
 
 
 if __name__ == "__main__":

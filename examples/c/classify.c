@@ -1,4 +1,4 @@
-/* Classify one wine with the plugin: classify LIBRARY models/wine_forest.onnx */
+/* Classify one wine with the plugin: classify LIBRARY models/wine_columns.onnx */
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 
 #include <onnxruntime_c_api.h>
 
-enum { API_VERSION = 25, FEATURES = 13, CLASSES = 3 };
+enum { API_VERSION = 25, COLUMNS = 3, CLASSES = 3 };
 
 static const OrtApi* ort;
 
@@ -28,18 +28,37 @@ static OrtSession* open_session(const OrtEnv* env, const char* library, const ch
   return session;
 }
 
-static void classify(OrtSession* session, float row[FEATURES]) {
-  const int64_t shape[] = {1, FEATURES};
-  const char* input_names[] = {"X"};
+/* The model has an input for each column, with an entry for each row. Here there is one row. */
+static OrtValue* new_column(ONNXTensorElementDataType type) {
+  const int64_t shape[] = {1};
+  OrtAllocator* allocator;
+  OrtValue* column;
+  check(ort->GetAllocatorWithDefaultOptions(&allocator));
+  check(ort->CreateTensorAsOrtValue(allocator, shape, 1, type, &column));
+  return column;
+}
+
+static OrtValue* number_column(double number) {
+  OrtValue* column = new_column(ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE);
+  void* cells;
+  check(ort->GetTensorMutableData(column, &cells));
+  *(double*)cells = number;
+  return column;
+}
+
+static OrtValue* text_column(const char* text) {
+  OrtValue* column = new_column(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
+  check(ort->FillStringTensor(column, &text, 1));
+  return column;
+}
+
+static void classify(OrtSession* session, double alcohol, double flavanoids, const char* shade) {
+  const char* input_names[] = {"alcohol", "flavanoids", "shade"};
   const char* output_names[] = {"label", "probabilities"};
-  OrtMemoryInfo* memory;
-  OrtValue* input;
+  OrtValue* inputs[] = {number_column(alcohol), number_column(flavanoids), text_column(shade)};
   OrtValue* outputs[] = {NULL, NULL};
-  check(ort->CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &memory));
-  check(ort->CreateTensorWithDataAsOrtValue(memory, row, FEATURES * sizeof(float), shape, 2,
-                                            ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &input));
-  const OrtValue* inputs[] = {input};
-  check(ort->Run(session, NULL, input_names, inputs, 1, output_names, 2, outputs));
+  check(ort->Run(session, NULL, input_names, (const OrtValue* const*)inputs, COLUMNS, output_names,
+                 2, outputs));
 
   void* label;
   void* probabilities;
@@ -51,8 +70,7 @@ static void classify(OrtSession* session, float row[FEATURES]) {
 
   ort->ReleaseValue(outputs[1]);
   ort->ReleaseValue(outputs[0]);
-  ort->ReleaseValue(input);
-  ort->ReleaseMemoryInfo(memory);
+  for (int i = 0; i < COLUMNS; ++i) ort->ReleaseValue(inputs[i]);
 }
 
 int main(int argc, char** argv) {
@@ -70,9 +88,7 @@ int main(int argc, char** argv) {
   OrtSession* session = open_session(env, argv[1], argv[2]);
 
   /* Row 60 of models/wine.csv, counting from 0. */
-  float row[FEATURES] = {12.33f, 1.1f,  2.28f, 16.0f, 101.0f, 2.05f, 1.09f,
-                         0.63f,  0.41f, 3.27f, 1.25f, 1.67f,  680.0f};
-  classify(session, row);
+  classify(session, 12.33, 1.09, "pale");
 
   ort->ReleaseSession(session);
   ort->ReleaseEnv(env);

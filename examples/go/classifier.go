@@ -11,7 +11,8 @@ static const char* error_message(OrtStatus* status) { return ort()->GetErrorMess
 static void release_status(OrtStatus* status) { ort()->ReleaseStatus(status); }
 
 typedef struct { OrtEnv* env; OrtMemoryInfo* memory; OrtSession* session; } Model;
-typedef struct { OrtValue* values[2]; void* label; void* probabilities; size_t classes; } Answer;
+enum { LABEL, PROBABILITIES, CONTRIBUTIONS, LEAVES, OUTPUTS };
+typedef struct { OrtValue* values[OUTPUTS]; void* data[OUTPUTS]; size_t sizes[OUTPUTS]; } Answer;
 
 static OrtStatus* open_model(const char* library, const char* path, Model* model) {
 	OrtSessionOptions* options = NULL;
@@ -34,25 +35,25 @@ static void close_model(Model model) {
 static OrtStatus* run_model(Model model, double* row, int64_t columns, Answer* answer) {
 	const int64_t shape[] = {1, columns};
 	const char* input_names[] = {"X"};
-	const char* output_names[] = {"label", "probabilities"};
+	const char* output_names[] = {"label", "probabilities", "contributions", "leaves"};
 	OrtValue* input = NULL;
-	OrtTensorTypeAndShapeInfo* info = NULL;
 	OrtStatus* status = ort()->CreateTensorWithDataAsOrtValue(model.memory, row,
 		columns * sizeof(double), shape, 2, ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE, &input);
 	const OrtValue* inputs[] = {input};
-	if (!status) status = ort()->Run(model.session, NULL, input_names, inputs, 1, output_names, 2, answer->values);
-	if (!status) status = ort()->GetTensorMutableData(answer->values[0], &answer->label);
-	if (!status) status = ort()->GetTensorMutableData(answer->values[1], &answer->probabilities);
-	if (!status) status = ort()->GetTensorTypeAndShape(answer->values[1], &info);
-	if (!status) status = ort()->GetTensorShapeElementCount(info, &answer->classes);
-	ort()->ReleaseTensorTypeAndShapeInfo(info);
+	if (!status) status = ort()->Run(model.session, NULL, input_names, inputs, 1, output_names, OUTPUTS, answer->values);
+	for (int i = 0; i < OUTPUTS && !status; ++i) {
+		OrtTensorTypeAndShapeInfo* info = NULL;
+		status = ort()->GetTensorMutableData(answer->values[i], &answer->data[i]);
+		if (!status) status = ort()->GetTensorTypeAndShape(answer->values[i], &info);
+		if (!status) status = ort()->GetTensorShapeElementCount(info, &answer->sizes[i]);
+		ort()->ReleaseTensorTypeAndShapeInfo(info);
+	}
 	ort()->ReleaseValue(input);
 	return status;
 }
 
 static void release_answer(Answer* answer) {
-	ort()->ReleaseValue(answer->values[0]);
-	ort()->ReleaseValue(answer->values[1]);
+	for (int i = 0; i < OUTPUTS; ++i) ort()->ReleaseValue(answer->values[i]);
 }
 */
 import "C"
@@ -63,7 +64,17 @@ import (
 	"unsafe"
 )
 
-// Classifier runs a converted model that has double input and integer labels.
+// Answer is what the model says of one row.
+type Answer struct {
+	Label         int64
+	Probabilities []float64
+	// Contributions holds each class's SHAP value for one column after another, and then the base values.
+	Contributions []float64
+	// Leaves holds the row's leaf in each tree.
+	Leaves []int32
+}
+
+// Classifier runs a model that has double input and integer labels, converted with explain=True.
 // Goroutines may share one.
 type Classifier struct{ model C.Model }
 
@@ -83,16 +94,24 @@ func OpenClassifier(library, path string) (*Classifier, error) {
 	return classifier, nil
 }
 
-// Classify returns the row's label and each class's probability.
-func (c *Classifier) Classify(row []float64) (int64, []float64, error) {
+// Classify scores and explains one row.
+func (c *Classifier) Classify(row []float64) (Answer, error) {
 	var answer C.Answer
 	defer C.release_answer(&answer)
 	cells := (*C.double)(unsafe.SliceData(row))
 	if err := asError(C.run_model(c.model, cells, C.int64_t(len(row)), &answer)); err != nil {
-		return 0, nil, err
+		return Answer{}, err
 	}
-	probabilities := unsafe.Slice((*float64)(answer.probabilities), answer.classes)
-	return *(*int64)(answer.label), slices.Clone(probabilities), nil
+	return Answer{
+		Label:         output[int64](&answer, C.LABEL)[0],
+		Probabilities: output[float64](&answer, C.PROBABILITIES),
+		Contributions: output[float64](&answer, C.CONTRIBUTIONS),
+		Leaves:        output[int32](&answer, C.LEAVES),
+	}, nil
+}
+
+func output[T any](answer *C.Answer, index int) []T {
+	return slices.Clone(unsafe.Slice((*T)(answer.data[index]), answer.sizes[index]))
 }
 
 // Close frees the session.

@@ -1,4 +1,4 @@
-// Classify wines with the plugin: classify LIBRARY models/wine_lightgbm.onnx
+// Classify wines with the plugin, and say why: classify LIBRARY models/wine_explained.onnx
 package main
 
 import (
@@ -14,6 +14,17 @@ var wines = [][]float64{
 	{12.86, 1.35, 2.32, 18, 122, 1.51, 1.25, 0.21, 0.94, 4.1, 0.76, 1.29, 630},
 }
 
+// strongestReason finds the column that does most for the label, which is also the class's position.
+func strongestReason(answer Answer) (column int, amount float64) {
+	classes := len(answer.Probabilities)
+	for each := 0; each < len(answer.Contributions)/classes-1; each++ {
+		if value := answer.Contributions[each*classes+int(answer.Label)]; each == 0 || value > amount {
+			column, amount = each, value
+		}
+	}
+	return column, amount
+}
+
 func run(library, model string) error {
 	classifier, err := OpenClassifier(library, model)
 	if err != nil {
@@ -21,11 +32,13 @@ func run(library, model string) error {
 	}
 	defer classifier.Close()
 	for _, wine := range wines {
-		label, probabilities, err := classifier.Classify(wine)
+		answer, err := classifier.Classify(wine)
 		if err != nil {
 			return err
 		}
-		fmt.Printf("label %d, probabilities %.4f\n", label, probabilities)
+		column, amount := strongestReason(answer)
+		fmt.Printf("label %d, probabilities %.4f, column %d adds %.4f, first leaf %d\n",
+			answer.Label, answer.Probabilities, column, amount, answer.Leaves[0])
 	}
 	return nil
 }

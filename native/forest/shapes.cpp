@@ -25,16 +25,19 @@ Shapes::Shapes(const Forest& forest) : forest_(forest) {
     hash = mix(mix(mix(hash, bit_cast<uint64_t>(threshold)), left.hash), right.hash);
     const float right_share =
         static_cast<float>(right.leaves) / static_cast<float>(left.leaves + right.leaves);
+    const Depths depths{1 + left.depths.by_leaves +
+                            right_share * (right.depths.by_leaves - left.depths.by_leaves),
+                        1 + (left.depths.by_halves + right.depths.by_halves) / 2};
     summaries_.push_back(
         {hash, std::min(left.leaves + right.leaves, kSaturated),
          std::min(left.size + right.size, kSaturated), 1 + std::max(left.depth, right.depth),
-         1 + left.mean_depth + right_share * (right.mean_depth - left.mean_depth)});
+         depths});
   }
 }
 
 Shapes::Summary Shapes::summary(Link link) const {
   if (!link.is_leaf()) return summaries_[link.index()];
-  return {0, 1, 1 + static_cast<uint32_t>(forest_.leaves[link.index()].size()), 0, 0};
+  return {0, 1, 1 + static_cast<uint32_t>(forest_.leaves[link.index()].size()), 0, {}};
 }
 
 bool Shapes::same_structure(Link a, Link b) const {
@@ -54,7 +57,7 @@ bool Shapes::same_structure(Link a, Link b) const {
 }
 
 Shape Shapes::tree_shape(Link root, const Summary& tree) {
-  Shape shape{{root}, Form::kRagged, tree.leaves, tree.leaves, tree.mean_depth};
+  Shape shape{{root}, Form::kRagged, tree.leaves, tree.leaves, tree.depths};
   // A node of a complete tree costs less than half as much to slice, so some padding pays.
   const size_t most_codes = std::min<size_t>(
       tree.leaves * size_t{9} / 4, shape.has_byte_codes() ? kMostByteCodes : kMostSlicedCodes);
@@ -74,7 +77,7 @@ std::vector<Shape> Shapes::group() const {
   for (const Link root : forest_.roots) {
     const Summary tree = summary(root);
     if (tree.size > budget) {
-      shapes.push_back({{root}, Form::kShared, 0, 0, tree.mean_depth});
+      shapes.push_back({{root}, Form::kShared, 0, 0, tree.depths});
       continue;
     }
     budget -= tree.size;

@@ -2,6 +2,7 @@
 // that is how v5 spells a vector leaf.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -19,12 +20,21 @@ enum class Form : uint8_t {
   kComplete,  // Nearly complete. A code is the path from the root, padded with left turns.
 };
 
+// How far a row is expected to walk. The file does not say where rows go, so here are two guesses.
+struct Depths {
+  float by_leaves = 0;  // If every leaf is as likely.
+  float by_halves = 0;  // If every split halves its rows.
+
+  // Along a chain the first guess is far too long for rows that leave it early.
+  [[nodiscard]] float likely() const { return std::min(by_leaves, 2 * by_halves); }
+};
+
 struct Shape {
   std::vector<Link> copies;  // The roots.
   Form form = Form::kShared;
   uint32_t leaves = 0;  // With shared nodes unfolded. Like `codes`, 0 for kShared.
   uint32_t codes = 0;
-  float mean_depth = 0;
+  Depths depths{};
 
   [[nodiscard]] Link root() const { return copies.front(); }
   [[nodiscard]] bool is_tree() const { return form != Form::kShared; }
@@ -65,7 +75,7 @@ class Shapes {
     uint32_t leaves;  // Saturates, as `size` does.
     uint32_t size;    // Leaves and votes.
     uint32_t depth;
-    float mean_depth;
+    Depths depths;
   };
 
   [[nodiscard]] static Shape tree_shape(Link root, const Summary& tree);

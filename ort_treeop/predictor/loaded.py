@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from ort_treeop.conversion.margin import Margin
 from ort_treeop.conversion.writer.offsets import BASE_MARGIN, drop_offsets
@@ -23,10 +24,12 @@ from ort_treeop.predictor.column_types import Key, Variants
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.offsets import read_offsets
-from ort_treeop.predictor.inputs.plan import Feed, Plan, match
+from ort_treeop.predictor.inputs.plan import Feed, Match, Plan, SparsePlan, match
 from ort_treeop.predictor.inputs.rows import view
 from ort_treeop.predictor.inputs.shortcuts import Shortcut, shortcut
+from ort_treeop.predictor.inputs.sparse import SparseTable
 from ort_treeop.predictor.inputs.table import Table
+from ort_treeop.predictor.narrowing import narrow
 from ort_treeop.predictor.outputs import Method, converted_outputs, exported_outputs, join
 from ort_treeop.predictor.served import ServedGraph
 from ort_treeop.predictor.signature import read_input, read_inputs
@@ -37,6 +40,7 @@ Absent = Literal["zero", "missing"]
 _MOST_SCHEMAS = 16
 _PLAIN: tuple[Key | None, bool] = (None, False)
 """A graph is known by its variant, and by whether it takes offsets."""
+_NARROW = "narrow"
 _ABSENT_VALUES = {"zero": 0.0, "missing": np.nan}
 
 
@@ -46,9 +50,11 @@ class _Route(NamedTuple):
     schema: Any
     key: Key | None
     graph: ServedGraph
-    plan: Plan
+    plan: Plan | SparsePlan
     batch_rows: int
     shortcut: Shortcut | None
+    narrow: "_Route | None" = None
+    """A quicker way for sparse rows without offsets."""
 
 
 class LoadedModel:
@@ -77,16 +83,17 @@ class LoadedModel:
         self.variants = Variants(metadata, variants)
         offered = model.graph.input if metadata and metadata.base_margin != "none" else ()
         self._base_margin = next((read_input(v) for v in offered if v.name == BASE_MARGIN), None)
-        if metadata is None:
-            model, roles = copy.deepcopy(model), exported.find_roles(model.graph)
-            exported.serve(model, roles)
-            self.outputs = exported_outputs(roles)
+        self._roles = exported.find_roles(model.graph) if metadata is None else None
+        is_plain = metadata and metadata.inputs == "matrix" and not self._base_margin
+        if not is_plain or explaining_outputs(model):
+            model = self._runnable(copy.deepcopy(model), offsets=False)
+        if self._roles is not None:
+            self.outputs = exported_outputs(self._roles)
             self.category_values = category_values or exported.has_steps(model.graph)
-        else:
+        elif metadata is not None:
             self.category_values = metadata.category_types_give == "values"
-            if self._base_margin or metadata.inputs != "matrix" or explaining_outputs(model):
-                model = copy.deepcopy(model)
-        self._graphs = {_PLAIN: self._serve(model, offsets=False)}
+        self._graphs: dict[Hashable, ServedGraph] = {_PLAIN: self._serve(model)}
+        self._places: NDArray[np.intp] | None = None
         if metadata is not None:
             self.outputs = converted_outputs(model.graph, metadata)
         self.features = self._graphs[_PLAIN].features
@@ -120,6 +127,8 @@ class LoadedModel:
         if key is not None and route.shortcut is not None:
             kept = self._shortcuts if len(self._shortcuts) < _MOST_SCHEMAS else {}
             self._shortcuts = kept | {key: route}
+        if route.narrow is not None and base_margin is None:
+            route = route.narrow
         graph = route.graph
         feeds = self._feeds(route, table, base_margin)
         if base_margin is not None:
@@ -164,6 +173,7 @@ class LoadedModel:
         """Start afresh, after calls that were not the user's."""
         plain = self._graphs[_PLAIN]
         self._graphs, self._routes, self._shortcuts = {_PLAIN: plain}, (), {}
+        self._places = None
         self._earlier_calls = {_PLAIN: [kernel.calls for kernel in plain.session.kernels()]}
 
     def _feeds(self, route: _Route, table: Table, base_margin: Any) -> Iterator[Feed]:
@@ -192,22 +202,46 @@ class LoadedModel:
         plan = Plan(graph.features, table, found, prepare)
         quick = shortcut(graph.features, table, found) if prepare is None else None
         route = _Route(schema, key, graph, plan, graph.batch_rows(found.width), quick)
+        if isinstance(table, SparseTable) and key is None and prepare is None:
+            route = route._replace(narrow=self._narrowed(route, table, found))
         self._routes = (route, *self._routes[: _MOST_SCHEMAS - 1])
         return route
+
+    def _narrowed(self, route: _Route, table: SparseTable, found: Match) -> _Route | None:
+        """None where a cell could be refused, as only the whole row's plan can name its column."""
+        kinds = self.features.inputs[0].dtype.kind, table.matrix.dtype.kind
+        can_refuse = found.recoders or not self.features.may_round
+        if self._as_written or can_refuse or kinds[0] != "f" or kinds[1] not in "biuf":
+            return None
+        with self._lock:
+            if self._places is None:
+                model = self._runnable(self.to_onnx(), offsets=False)
+                if (places := narrow(model)) is None:
+                    return None
+                self._graphs[_NARROW], self._places = self._serve(model), places
+        graph = self._graphs[_NARROW]
+        plan = SparsePlan(graph.features.inputs[0], self._places, found.rounds)
+        return route._replace(graph=graph, plan=plan, batch_rows=graph.batch_rows(0))
 
     def _graph(self, key: Key | None, offsets: bool = False) -> ServedGraph:
         with self._lock:
             if (key, offsets) not in self._graphs:
                 model = _variant(self.serialized, self.variants, key)
-                self._graphs[key, offsets] = self._serve(model, offsets)
+                self._graphs[key, offsets] = self._serve(self._runnable(model, offsets))
             return self._graphs[key, offsets]
 
-    def _serve(self, model: onnx.ModelProto, offsets: bool) -> ServedGraph:
+    def _runnable(self, model: onnx.ModelProto, offsets: bool) -> onnx.ModelProto:
+        """Change the model to take a matrix of any rows, and to compute only what is asked for."""
+        if self._roles is not None:
+            exported.serve(model, self._roles)
         # ONNX Runtime runs every node, whichever outputs are asked for.
         take_matrix(model)
         drop_outputs(model.graph, explaining_outputs(model))
         if not offsets:
             drop_offsets(model)
+        return model
+
+    def _serve(self, model: onnx.ModelProto) -> ServedGraph:
         metadata = read_metadata(model)
         features = Features(
             read_inputs(model.graph),

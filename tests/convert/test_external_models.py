@@ -2,11 +2,13 @@
 
 import lightgbm
 import numpy as np
+import onnx
 import pytest
 from sklearn.datasets import load_svmlight_file
 
 from ort_treeop import Predictor, TreeOpError, convert
 from ort_treeop.diagnostics import TracedSession
+from ort_treeop.predictor.signature import read_inputs
 from tests.convert.support import assert_matches_trainer, assert_model_gives, regressor
 
 
@@ -67,7 +69,11 @@ def test_the_outputs_of_an_ml_net_export_are_known_by_what_makes_them(external_d
     rng, inputs = np.random.default_rng(0), predictor.features.inputs
     feeds = {each.name: rng.integers(0, 9, (1, each.width)).astype(each.dtype) for each in inputs}
     names = [output.name for output in session.session.get_outputs()]
-    outputs, rows = dict(zip(names, session.run(feeds), strict=True)), np.hstack([*feeds.values()])
+    rows = np.hstack([*feeds.values()])
+    # The target is an input that is only handed back, so Predictor does not ask for it.
+    for each in read_inputs(onnx.load(path).graph):
+        feeds.setdefault(each.name, np.zeros((1, each.width), each.dtype))
+    outputs = dict(zip(names, session.run(feeds), strict=True))
     if "Probability.output" in outputs:
         assert predictor.predict(rows) == outputs["PredictedLabel.output"].item()
         assert predictor.predict_proba(rows)[0, 1] == outputs["Probability.output"].item()

@@ -8,6 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -317,11 +318,11 @@ class Doubled(tree.DecisionTreeRegressor):
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (LinearRegression(), "cannot convert a LinearRegression"),
+        (KNeighborsRegressor(), "cannot convert a KNeighborsRegressor"),
         (Doubled(), "Doubled has its own predict"),
-        (ensemble.BaggingRegressor(LinearRegression(), 2), "not over LinearRegression"),
-        (ensemble.BaggingRegressor(Doubled(), 2), "not over Doubled"),
-        (ensemble.AdaBoostRegressor(LinearRegression(), **FEW), "not over LinearRegression"),
+        (ensemble.BaggingRegressor(KNeighborsRegressor(), 2), "KNeighborsRegressor"),
+        (ensemble.BaggingRegressor(Doubled(), 2), "Doubled has its own predict"),
+        (ensemble.AdaBoostRegressor(KNeighborsRegressor(), **FEW), "KNeighborsRegressor"),
         (ensemble.GradientBoostingRegressor(init=LinearRegression(), **FEW), "init"),
         (
             ensemble.GradientBoostingClassifier(init=DummyClassifier(strategy="stratified"), **FEW),
@@ -368,7 +369,7 @@ def test_a_model_carries_its_trainers_answers_under_the_options(estimator, targe
     ):
         options = {}
     source = open_source(clone(estimator).fit(WHOLE_TRAIN, target), allow_pickle=False)
-    converted = convert_source(source, Options(np.dtype(np.float64), **options))
+    converted = convert_source(source, Options(np.dtype(np.float64), margins=True, **options))
     predictor = Predictor(converted.proto, threads=1)
     assert "predict" in converted.answers
     for method, answer in converted.answers.items():

@@ -104,3 +104,16 @@ def test_bad_rows_are_refused_by_cause(rows, message):
     with pytest.raises(TreeOpError, match=message) as caught:
         predictor.predict(rows)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+@pytest.mark.parametrize("trainer", ["forest", "xgboost", "lightgbm"])
+def test_wide_sparse_rows_run_on_only_the_columns_that_the_trees_read(trainer, dtype):
+    dense = np.zeros((len(X), 3000), dtype)
+    dense[:, [7, 900, 901, 2999]] = np.where(X > 0, 100 * X, 0)
+    matrix = scipy.sparse.csr_matrix(dense)
+    model = new_model(trainer).fit(matrix.astype(float), Y)
+    dense[:, [0, 8, 2998]] = 5
+    matrix, predictor = scipy.sparse.csr_matrix(dense), Predictor(model)
+    assert_close(predictor.predict(matrix), model.predict(matrix))
+    assert [kernel.calls for kernel in predictor.kernels()] == [0, 1]

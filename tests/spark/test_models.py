@@ -7,7 +7,7 @@ from ort_treeop import Predictor, TreeOpError, convert
 from tests.convert.support import run_stock
 from tests.real_tables import TEXT, assert_same, credit
 
-pytestmark = [pytest.mark.java, pytest.mark.xdist_group("spark")]
+pytestmark = pytest.mark.java
 
 NUMBERS = ["Seniority", "Age", "Income", "Amount"]
 TABLE, STATUS = credit(slice(900))

@@ -40,7 +40,7 @@ constexpr double kSlicedShape = 40;
 constexpr double kSlicedColumn = 100;
 
 inline double walking(const Shape& shape) {
-  return kWalkEnds + kWalkStep * shape.mean_depth + kScalarSum;
+  return kWalkEnds + kWalkStep * shape.depths.likely() + kScalarSum;
 }
 
 inline double slicing(const Shape& shape) {

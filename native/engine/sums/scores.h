@@ -148,6 +148,19 @@ class Scorer {
       for (size_t row = 0; row < rows_; ++row) out[row] = rounded(sums_.values[row]);
       return;
     }
+    // Whole cache lines are written at once, from few enough slots that those stay in the cache.
+    constexpr size_t kSlotsAtOnce = 64;
+    if (outputs_ >= kSlotsAtOnce / 4) {
+      for (size_t first = 0; first < outputs_; first += kSlotsAtOnce) {
+        const size_t last = std::min(first + kSlotsAtOnce, outputs_);
+        for (size_t row = 0; row < rows_; ++row) {
+          for (size_t slot = first; slot < last; ++slot) {
+            out[row * outputs_ + slot] = rounded(sums_.slot(slot)[row]);
+          }
+        }
+      }
+      return;
+    }
     for (size_t slot = 0; slot < outputs_; ++slot) {
       const double* const scores = sums_.slot(slot);
       for (size_t row = 0; row < rows_; ++row) out[row * outputs_ + slot] = rounded(scores[row]);

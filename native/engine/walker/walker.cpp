@@ -10,7 +10,12 @@ namespace treeop {
 bool SetTable::contains(uint32_t set, double value) const {
   const auto [range, is_bitmap] = entries_[set];
   if (!is_bitmap) {
-    return std::binary_search(members_.data() + range.first, members_.data() + range.last, value);
+    // A binary search without branches on the data, which would be mispredicted half of the time.
+    const double* member = members_.data() + range.first;
+    for (size_t count = range.size(); count > 1; count -= count / 2) {
+      member += static_cast<size_t>(member[count / 2] <= value) * (count / 2);
+    }
+    return *member == value;
   }
   if (value < 0 || value >= static_cast<double>(64 * range.size())) return false;
   const auto bit = static_cast<int64_t>(value);

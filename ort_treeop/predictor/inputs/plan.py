@@ -12,7 +12,7 @@ from ort_treeop.conversion.column_types import ColumnType
 from ort_treeop.predictor.inputs.casts import cast_block, cast_column, cast_numbers
 from ort_treeop.predictor.inputs.categories import Recoder
 from ort_treeop.predictor.inputs.columns import CellError, Column
-from ort_treeop.predictor.inputs.features import Features
+from ort_treeop.predictor.inputs.features import Features, GraphInput
 from ort_treeop.predictor.inputs.table import BlockReader, MatrixTable, Table, as_index
 
 Feed = dict[str, NDArray[Any]]
@@ -160,6 +160,19 @@ class Plan:
                 "numbers that the model was trained on, such as the column's codes or its values",
             )
         return cast_column(column, dtype, self._features.may_round)
+
+
+class SparsePlan(NamedTuple):
+    """Feeds a sparse table to a graph that takes only some columns, at their `places`."""
+
+    target: GraphInput
+    places: NDArray[np.intp]
+    rounds: bool
+
+    def feed(self, table: Any, start: int, stop: int) -> Feed:
+        cells = table.dense(start, stop, self.target.width, self.places)
+        cells = cells.astype(np.float32) if self.rounds else cells
+        return {self.target.name: cells.astype(self.target.dtype, copy=False)}
 
 
 def _codes_are_values(column: Column) -> bool:

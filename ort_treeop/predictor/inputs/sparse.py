@@ -34,9 +34,15 @@ class SparseTable(MatrixTable):
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
         if self._latest is None or self._latest[:2] != (start, stop):
-            rows, columns, values = self.entries(start, stop)
-            dtype = values.dtype if self.absent == 0 else np.result_type(values, np.float32)
-            dense = np.full((stop - start, self.matrix.shape[1]), self.absent, dtype)
-            dense[rows, columns] = values
-            self._latest = start, stop, dense
+            self._latest = start, stop, self.dense(start, stop, self.matrix.shape[1])
         return self._latest[2]
+
+    def dense(
+        self, start: int, stop: int, width: int, places: NDArray[np.intp] | None = None
+    ) -> NDArray[Any]:
+        """These rows, with each column at its place in `places`, or else where it is."""
+        rows, columns, values = self.entries(start, stop)
+        dtype = values.dtype if self.absent == 0 else np.result_type(values, np.float32)
+        dense = np.full((stop - start, width), self.absent, dtype)
+        dense.ravel()[rows * width + (columns if places is None else places.take(columns))] = values
+        return dense

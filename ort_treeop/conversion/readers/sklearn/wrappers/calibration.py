@@ -22,7 +22,7 @@ from ort_treeop.conversion.writer import links
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 
-# From 1.10, the sigmoid is fitted on the logits of a member's probabilities.
+# From 1.10, a member's probabilities come before its margins, and the sigmoid takes their logits.
 _TAKES_LOGITS = VERSION >= (1, 10)
 
 
@@ -53,6 +53,7 @@ def read_calibrated(wrapper: Any, options: Options) -> Model:
 
 def _calibrated(graph: Graph, fold: Any, result: Result) -> str:
     has_margins, n_classes = hasattr(fold.estimator, "decision_function"), len(fold.classes)
+    has_margins &= not (_TAKES_LOGITS and hasattr(fold.estimator, "predict_proba"))
     method = "decision_function" if has_margins else "predict_proba"
     least = np.finfo(result.metadata.answer_dtype).eps
     if fold.method == "temperature":

@@ -1,0 +1,35 @@
+"""Make a graph take only the columns that its trees read, so that sparse rows stay small."""
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from ort_treeop.forest.nodes import is_tree_node
+from ort_treeop.graphs.walking import graph_inputs, subgraphs
+
+
+def narrow(model: onnx.ModelProto) -> NDArray[np.intp] | None:
+    """Change the model, and return each former column's new place. Unread ones share the last.
+
+    Returns None, and changes nothing, if anything but tree nodes could read the input.
+    """
+    matrix, *others = graph_inputs(model.graph)
+    dims = matrix.type.tensor_type.shape.dim
+    readers = [node for node in model.graph.node if matrix.name in node.input]
+    is_output = any(value.name == matrix.name for value in model.graph.output)
+    if others or is_output or len(dims) != 2 or list(subgraphs(model.graph.node)):
+        return None
+    lists = [a.ints for node in readers for a in node.attribute if a.name == "nodes_featureids"]
+    if not lists or not all(map(is_tree_node, readers)):
+        return None
+    features = [np.array(each, np.intp) for each in lists]
+    read = np.unique(np.concatenate(features))
+    # A legacy leaf may name any column, and a graph need not declare its width.
+    if not len(read) or read[0] < 0 or read[-1] >= dims[1].dim_value:
+        return None
+    places = np.full(dims[1].dim_value, len(read))
+    places[read] = np.arange(len(read))
+    for each, former in zip(lists, features, strict=True):
+        each[:] = places[former].tolist()
+    dims[1].dim_value = len(read) + 1
+    return places
