@@ -43,6 +43,7 @@ add_library(
   native/engine/sums/store.cpp
   native/engine/walker/layout.cpp
   native/engine/walker/walker.cpp
+  native/counters/counters.cpp
   native/explain/leaves.cpp
   native/explain/quadrature.cpp
   native/explain/questions.cpp
@@ -86,7 +87,7 @@ endif()
 
 add_library(
   ort_treeop SHARED
-  native/ort/explain_kernels.cpp
+  native/ort/own_kernels.cpp
   native/ort/inference.cpp
   native/ort/kernel.cpp
   native/ort/kernel_attributes.cpp

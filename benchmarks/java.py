@@ -98,7 +98,8 @@ def as_pmml(forest: Any, names: list[str]) -> bytes:
     return (
         '<PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4"><Header/>'
         f'<DataDictionary>{fields}</DataDictionary><MiningModel functionName="regression">{schema}'
-        f'<Segmentation multipleModelMethod="average">{segments}</Segmentation></MiningModel></PMML>'
+        f'<Segmentation multipleModelMethod="average">{segments}</Segmentation>'
+        "</MiningModel></PMML>"
     ).encode()
 
 

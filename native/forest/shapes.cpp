@@ -25,13 +25,12 @@ Shapes::Shapes(const Forest& forest) : forest_(forest) {
     hash = mix(mix(mix(hash, bit_cast<uint64_t>(threshold)), left.hash), right.hash);
     const float right_share =
         static_cast<float>(right.leaves) / static_cast<float>(left.leaves + right.leaves);
-    const Depths depths{1 + left.depths.by_leaves +
-                            right_share * (right.depths.by_leaves - left.depths.by_leaves),
-                        1 + (left.depths.by_halves + right.depths.by_halves) / 2};
-    summaries_.push_back(
-        {hash, std::min(left.leaves + right.leaves, kSaturated),
-         std::min(left.size + right.size, kSaturated), 1 + std::max(left.depth, right.depth),
-         depths});
+    const Depths depths{
+        1 + left.depths.by_leaves + right_share * (right.depths.by_leaves - left.depths.by_leaves),
+        1 + (left.depths.by_halves + right.depths.by_halves) / 2};
+    summaries_.push_back({hash, std::min(left.leaves + right.leaves, kSaturated),
+                          std::min(left.size + right.size, kSaturated),
+                          1 + std::max(left.depth, right.depth), depths});
   }
 }
 

@@ -120,6 +120,10 @@ void infer_shap(const OrtShapeInferContext* context) {
               {count_targets(context, "weights_targetids")}});
 }
 
+void infer_counters(const OrtShapeInferContext* context) {
+  set_output(context, 0, Element::kFloat, {count_rows(context), {kUnknown}});
+}
+
 void infer_leaves(const OrtShapeInferContext* context) {
   const auto roots = read_attribute<int64_t>(context, "tree_roots", abi::AttributeType::kInts);
   set_output(

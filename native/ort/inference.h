@@ -9,6 +9,7 @@ void infer_v5(const OrtShapeInferContext* context);
 void infer_regressor(const OrtShapeInferContext* context);
 void infer_classifier(const OrtShapeInferContext* context);
 void infer_shap(const OrtShapeInferContext* context);
+void infer_counters(const OrtShapeInferContext* context);
 void infer_leaves(const OrtShapeInferContext* context);
 
 }  // namespace treeop

@@ -1,7 +1,7 @@
 #include "ort/operators.h"
 
-#include "ort/explain_kernels.h"
 #include "ort/inference.h"
+#include "ort/own_kernels.h"
 #include "ort/tree_kernel.h"
 
 namespace treeop {
@@ -26,6 +26,12 @@ std::vector<Operator> all_operators() {
       {"ai.onnx.ml", "TreeEnsembleClassifier", 1, classifier, infer_classifier, make_classifier},
       {"ort_treeop", "TreeShap", 1, giving(E::kDouble), infer_shap, make_shap},
       {"ort_treeop", "TreeLeaves", 1, giving(E::kInt32), infer_leaves, make_leaves},
+      {"ort_treeop",
+       "CategoryCounters",
+       1,
+       {{{E::kDouble}, {E::kFloat}}},
+       infer_counters,
+       make_counters},
   };
 }
 

@@ -13,10 +13,7 @@ from ort_treeop.conversion.writer.tree_node import round_categories, write_layou
 from ort_treeop.errors import TreeOpError
 from ort_treeop.explain.columns import ExplainedColumns
 from ort_treeop.forest.forest import Aggregate, Forest, Rounding
-from ort_treeop.graphs.builder import Graph
-
-DOMAIN = "ort_treeop"
-OPSET = 1
+from ort_treeop.graphs.builder import OWN_DOMAIN, Graph
 
 
 class _Trees(NamedTuple):
@@ -172,7 +169,7 @@ def _weights(summand: Summand, leaves: NDArray[Any]) -> dict[str, NDArray[Any]]:
 def _add_node(
     graph: Graph, operator: str, rows: str, layout: Layout, **attributes: int | NDArray[Any]
 ) -> str:
-    node = graph.node(operator, [rows], domain=DOMAIN)
+    node = graph.node(operator, [rows], domain=OWN_DOMAIN)
     empty = np.empty(0, np.int64)
     write_layout(node, dataclasses.replace(layout, leaf_target=empty, leaf_weight=np.empty(0)))
     node.attribute.remove(next(a for a in node.attribute if a.name == "leaf_targetids"))

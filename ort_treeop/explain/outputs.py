@@ -11,9 +11,9 @@ from ort_treeop.conversion.margin import Margin
 from ort_treeop.conversion.writer.offsets import BASE_MARGIN
 from ort_treeop.errors import TreeOpError
 from ort_treeop.explain.columns import ExplainedColumns
-from ort_treeop.explain.nodes import DOMAIN, OPSET, add_leaves_node, add_shap_node
+from ort_treeop.explain.nodes import add_leaves_node, add_shap_node
 from ort_treeop.forest.limits import check_bytes
-from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.builder import OWN_DOMAIN, Graph, import_own_domain
 from ort_treeop.metadata import Metadata, read_metadata, write_metadata
 
 CONTRIBUTIONS = "contributions"
@@ -95,12 +95,11 @@ def read_legend(metadata: Metadata) -> Legend:
 
 def explaining_outputs(model: onnx.ModelProto) -> set[str]:
     """Those of the two outputs that we gave the model."""
-    if all(opset.domain != DOMAIN for opset in model.opset_import):
+    if all(opset.domain != OWN_DOMAIN for opset in model.opset_import):
         return set()
     return {value.name for value in model.graph.output} & {CONTRIBUTIONS, LEAVES}
 
 
 def _graph_of(model: onnx.ModelProto) -> Graph:
-    if all(opset.domain != DOMAIN for opset in model.opset_import):
-        model.opset_import.add(domain=DOMAIN, version=OPSET)
+    import_own_domain(model)
     return Graph(np.float64, model.graph, _NAMES)

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
+OWN_DOMAIN = "ort_treeop"
 ML_DOMAIN = "ai.onnx.ml"
 ML_OPSET = 5
 OPSET = 21
@@ -25,6 +26,11 @@ def new_model(name: str) -> onnx.ModelProto:
     model.opset_import.add(domain=ML_DOMAIN, version=ML_OPSET)
     model.graph.name = name
     return model
+
+
+def import_own_domain(model: onnx.ModelProto) -> None:
+    if all(opset.domain != OWN_DOMAIN for opset in model.opset_import):
+        model.opset_import.add(domain=OWN_DOMAIN, version=1)
 
 
 def prune(graph: onnx.GraphProto) -> None:

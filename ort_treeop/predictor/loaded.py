@@ -249,7 +249,7 @@ class LoadedModel:
             takes_category_values=self.category_values,
             find_absent=_absent_finder(self.serialized, metadata, self.absent),
         )
-        return ServedGraph(model, features, metadata, self.threads)
+        return ServedGraph(model, features, metadata, self.threads, self._as_written)
 
 
 def _variant(serialized: bytes, variants: Variants, key: Key | None) -> onnx.ModelProto:

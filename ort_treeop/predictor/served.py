@@ -4,6 +4,7 @@ from typing import Any
 
 import onnx
 
+from ort_treeop.graphs.counter_nodes import with_fused_counters
 from ort_treeop.metadata import Metadata
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
@@ -23,9 +24,10 @@ class ServedGraph:
         features: Features,
         metadata: Metadata | None,
         threads: int | None,
+        as_written: bool,
     ) -> None:
         self.features = features
-        self.session = Session(model, threads=threads)
+        self.session = Session(model if as_written else with_fused_counters(model), threads=threads)
         self._run = self.session.session.run
         self._row_bytes = widest_row(model)
         self._refusal = metadata.refusal if metadata else None

@@ -11,6 +11,8 @@ namespace {
 // Big trees are fetched from memory once a block, so they want a long one.
 constexpr size_t kLongBlockRows = 16384;
 constexpr size_t kCachedTableBytes = size_t{1} << 20;
+constexpr size_t kCachedSums = size_t{1} << 15;
+constexpr size_t kFewestBlockRows = 4;
 
 // Covers nothing where the walker is faster. Else it lowers the `cycles` of the shapes it covers.
 LanesPlan plan_lanes(const Blueprint& blueprint, Options options, std::vector<double>& cycles) {
@@ -38,14 +40,20 @@ Plan make_plan(const Forest& forest, Options options) {
   plan.slots = std::max(plan.weights.slots, forest.scoring.outputs());
   const double per_slot = forest.scoring.transform == Transform::kNone ? 1 : 5;
   plan.cycles_to_score_a_row = per_slot * static_cast<double>(plan.slots) + 4;
-  const size_t rows_that_fit = std::max<size_t>(kMostSums / plan.slots, 1);
+  std::vector<double> lone_row_cycles(shapes.size());
+  std::transform(shapes.begin(), shapes.end(), lone_row_cycles.begin(), costs::walking);
+  size_t rows_that_fit = std::max<size_t>(kMostSums / plan.slots, 1);
+  // With many targets and few trees the sums are the work, so they had better stay in the cache.
+  if (options.engine == Engine::kBest &&
+      static_cast<double>(plan.slots) >
+          std::accumulate(lone_row_cycles.begin(), lone_row_cycles.end(), 0.0)) {
+    rows_that_fit = std::min(rows_that_fit, std::max(kCachedSums / plan.slots, kFewestBlockRows));
+  }
   if (rows_that_fit < kWordRows) options.engine = Engine::kWalker;
 
   const auto conditions =
       options.engine == Engine::kWalker ? Conditions() : Conditions(forest, structure, shapes);
   const Blueprint blueprint{forest, shapes, conditions, plan.weights};
-  std::vector<double> lone_row_cycles(shapes.size());
-  std::transform(shapes.begin(), shapes.end(), lone_row_cycles.begin(), costs::walking);
   plan.lanes = plan_lanes(blueprint, options, lone_row_cycles);
   plan.sliced = plan_stages(blueprint, options, lone_row_cycles);
 

@@ -65,7 +65,7 @@ bool Walker::lay_out(const Forest& forest, const Shapes& structure,
   for (const Shape& shape : shapes) {
     const size_t root = nodes.size();
     starts_.push_back({static_cast<uint32_t>(root),
-                       static_cast<uint32_t>(std::min(shape.depths.by_halves + 0.5F, 16.0F))});
+                       static_cast<uint32_t>(std::min(shape.depths.first_look() + 0.5F, 16.0F))});
     if (!shape.is_tree()) shared_children.resize(forest.nodes.size());
     nodes.emplace_back();
     pending.push_back({shape.root(), 0, shape.codes, root});

@@ -45,25 +45,34 @@ void Walker::walk(const Stored* nodes, Range shapes, const In* values, const Row
   steps /= std::max<size_t>(live, 1);
 
   constexpr unsigned kFeatureBits = Stored::kFeatureBits;
+  size_t nans = 0;
+  const auto step = [&](auto expects_nans) TREEOP_INLINE_LAMBDA {
+    TREEOP_UNROLL(4)
+    for (size_t walk = 0; walk < live; ++walk) {
+      const Stored* node = at[walk];
+      const int64_t link = node->link;
+      const Value threshold = node->threshold;
+      const Value x = comparable(row_of[walk][link & ((1 << kFeatureBits) - 1)]);
+      int64_t twice = link >> (kFeatureBits + 1);
+      if (TREEOP_RARELY(std::isunordered(threshold, expects_nans ? threshold : x))) {
+        const auto set = static_cast<uint32_t>(bit_cast<Bits>(threshold) ^ Payload<Value>::kNan);
+        nans += std::isnan(threshold) ? 0 : 1;
+        twice += std::isnan(x) ? (link >> kFeatureBits) & 1 : sets_.contains(set, x) ? 1 : 0;
+      } else if (expects_nans) {
+        twice += int64_t{std::isgreater(x, threshold)} |
+                 (int64_t{std::isnan(x)} & (link >> kFeatureBits));
+      } else {
+        twice += std::isgreaterequal(threshold, x) ? 0 : 1;
+      }
+      node += twice >> 1;
+      prefetch(node);
+      at[walk] = node;
+    }
+  };
   while (live != 0) {
     for (; steps != 0; --steps) {
-      TREEOP_UNROLL(4)
-      for (size_t walk = 0; walk < live; ++walk) {
-        const Stored* node = at[walk];
-        const int64_t link = node->link;
-        const Value threshold = node->threshold;
-        const Value x = comparable(row_of[walk][link & ((1 << kFeatureBits) - 1)]);
-        int64_t twice = link >> (kFeatureBits + 1);
-        if (TREEOP_RARELY(std::isunordered(threshold, x))) {
-          const auto set = static_cast<uint32_t>(bit_cast<Bits>(threshold) ^ Payload<Value>::kNan);
-          twice += std::isnan(x) ? (link >> kFeatureBits) & 1 : sets_.contains(set, x) ? 1 : 0;
-        } else {
-          twice += std::isgreaterequal(threshold, x) ? 0 : 1;
-        }
-        node += twice >> 1;
-        prefetch(node);
-        at[walk] = node;
-      }
+      // Once NaNs turn out to be common, a few more instructions cost less than the branch.
+      nans > live / 16 ? step(std::true_type{}) : step(std::false_type{});
     }
     size_t kept = 0;
     for (size_t walk = 0; walk < live; ++walk) {

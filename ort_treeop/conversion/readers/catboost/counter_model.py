@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ort_treeop.conversion.model import Answers, Emitted
-from ort_treeop.conversion.readers.catboost.counters import look_up
+from ort_treeop.conversion.readers.catboost.counters import look_up, recipe
 from ort_treeop.conversion.readers.catboost.features import FeaturesInfo
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
 from ort_treeop.graphs.column_names import ColumnName, name_columns
+from ort_treeop.graphs.counter_nodes import note_counters
 from ort_treeop.metadata import Metadata
 
 
@@ -40,6 +41,7 @@ class CounterModel:
             parts.append(graph.cast(found, np.float32))
         parts.append(look_up(graph, rows, features.combinations, features.stride))
         matrix = graph.concat(parts)
+        note_counters(graph, features.count, features.recoded, recipe(features.combinations))
         if self.sums_type != np.float32:
             matrix = graph.cast(matrix, self.sums_type)
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ort_treeop.conversion.readers.known import unknown
 from ort_treeop.conversion.readers.parsing import floats
 from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.counter_nodes import ABOVE, ABOVE_OR_NAN, EQUAL, WHOLE, Counter
 
 _MULTIPLIER, _MODULUS = 0x4906BA494954CB65, 2**64
 _EMPTY_SLOT = _MODULUS - 1
@@ -104,8 +105,7 @@ def known_hashes(combinations: Sequence[Combination]) -> dict[int, list[int]]:
 def look_up(graph: Graph, rows: str, combinations: Sequence[Combination], stride: int) -> str:
     """From float64 rows, a float32 matrix with `stride` columns for each combination."""
     count = len(combinations)
-    # A random term for each combination keeps their keys apart, as well as the hash does its own.
-    terms = np.random.default_rng(0).integers(0, _MODULUS, count, np.uint64)
+    terms = _terms(count)
     keys = [each.keys() for each in combinations]
     table = np.zeros((count + sum(map(len, keys)), stride), np.float32)
     first = count
@@ -129,6 +129,26 @@ def look_up(graph: Graph, rows: str, combinations: Sequence[Combination], stride
     found = graph.add("Transpose", graph.add("Max", found, graph.integers(np.c_[:count])))
     cells = graph.add("Gather", graph.constant(table, np.float32), found)
     return graph.add("Reshape", cells, graph.integers([0, count * stride]))
+
+
+def recipe(combinations: Sequence[Combination]) -> list[Counter]:
+    """What the nodes of `look_up` do, less their tables."""
+
+    def described(part: Part, factor: int) -> tuple[int, int, float, int]:
+        above = ABOVE_OR_NAN if part.nan_passes else ABOVE
+        kind = {"hash": WHOLE, "equal": EQUAL, "above": above}[part.kind]
+        return kind, part.column, float(part.value), np.uint64(factor).view(np.int64).item()
+
+    terms = _terms(len(combinations)).view(np.int64).tolist()
+    return [
+        Counter(list(map(described, each.parts, each.factors)), len(each.keys()), term)
+        for each, term in zip(combinations, terms, strict=True)
+    ]
+
+
+def _terms(count: int) -> NDArray[np.uint64]:
+    """A random term for each combination keeps their keys apart, as the hash does its own."""
+    return np.random.default_rng(0).integers(0, _MODULUS, count, np.uint64)
 
 
 def _parts(

@@ -42,7 +42,9 @@ def boosted_answers(
         if options.rounds is None:
             return getattr(estimator, name)
         staged, last = getattr(estimator, f"staged_{name}"), options.rounds - 1
-        return lambda rows: next(itertools.islice(staged(rows), last, None))
+        # GradientBoosting's staged margins are a matrix even where its final ones are a vector.
+        shaped = as_margins if name == "decision_function" else np.asarray
+        return lambda rows: shaped(next(itertools.islice(staged(rows), last, None)))
 
     if not options.raw_scores:
         return {name: method(name) for name in public_answers(estimator, metadata)}

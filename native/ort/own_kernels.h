@@ -1,4 +1,4 @@
-// The kernels of the two operators that explain predictions.
+// The kernels of the operators in our own domain.
 #pragma once
 
 #include "ort/kernel.h"
@@ -7,5 +7,6 @@ namespace treeop {
 
 std::unique_ptr<Kernel> make_shap(const Signature& types, const KernelSetup& setup);
 std::unique_ptr<Kernel> make_leaves(const Signature& types, const KernelSetup& setup);
+std::unique_ptr<Kernel> make_counters(const Signature& types, const KernelSetup& setup);
 
 }  // namespace treeop

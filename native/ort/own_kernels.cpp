@@ -1,8 +1,9 @@
-#include "ort/explain_kernels.h"
+#include "ort/own_kernels.h"
 
 #include <array>
 #include <utility>
 
+#include "counters/counters.h"
 #include "explain/leaves.h"
 #include "explain/shap.h"
 #include "ort/kernel_attributes.h"
@@ -47,7 +48,26 @@ class LeavesKernel final : public Kernel {
   LeafFinder finder_;
 };
 
+class CountersKernel final : public Kernel {
+ public:
+  explicit CountersKernel(Attributes& attributes) : counters_(attributes) {}
+
+  void compute(OrtKernelContext* context) const override {
+    const Rows rows = read_rows(context);
+    counters_.look_up(rows, output_of_shape<float>(context, rows.count, counters_.width()),
+                      SessionPool(context));
+  }
+
+ private:
+  Counters counters_;
+};
+
 }  // namespace
+
+std::unique_ptr<Kernel> make_counters(const Signature& /*types*/, const KernelSetup& setup) {
+  KernelAttributes attributes(setup.info);
+  return std::make_unique<CountersKernel>(attributes);
+}
 
 std::unique_ptr<Kernel> make_shap(const Signature& types, const KernelSetup& setup) {
   KernelAttributes attributes(setup.info);

@@ -1,0 +1,149 @@
+"""CatBoost's CTRs as one node of our own, in place of the standard nodes that a file holds.
+
+The node that joins their results carries a recipe. The keys and values stay in those nodes.
+"""
+
+import copy
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from ort_treeop.errors import TreeOpError
+from ort_treeop.graphs.builder import OWN_DOMAIN, Graph, import_own_domain, prune
+from ort_treeop.graphs.walking import subgraphs
+
+_KEY = "ort_treeop.counters"
+WHOLE, EQUAL, ABOVE, ABOVE_OR_NAN = range(4)
+
+
+class Counter(NamedTuple):
+    parts: Sequence[tuple[int, int, float, int]]
+    """The kind, column, value and factor of each."""
+    n_keys: int
+    term: int
+    """What the standard nodes add to each key."""
+
+
+class _Table(NamedTuple):
+    parts: Sequence[tuple[int, int, float, int]]
+    keys: NDArray[np.int64]
+    values: NDArray[Any]
+    """A row for any other key, and then one for each key."""
+
+
+def note_counters(
+    graph: Graph, n_columns: int, recoded: Sequence[int], counters: Sequence[Counter]
+) -> None:
+    """The graph's last node joins the columns, the codes of the `recoded` ones, and the CTRs."""
+    recipe = json.dumps([n_columns, recoded, counters], separators=(",", ":"))
+    graph.proto.node[-1].metadata_props.add(key=_KEY, value=recipe)
+
+
+def with_fused_counters(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy that needs the plugin, or the model itself if it has no CTRs."""
+    recipes = {
+        position: entry.value
+        for position, node in enumerate(model.graph.node)
+        for entry in node.metadata_props
+        if entry.key == _KEY
+    }
+    if not recipes or list(subgraphs(model.graph.node)):
+        return model
+    model = copy.deepcopy(model)
+    makers = {name: node for node in model.graph.node for name in node.output}
+    for position, recipe in recipes.items():
+        try:
+            _fuse(model.graph, model.graph.node[position], makers, *json.loads(recipe))
+        except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise TreeOpError(
+                f"the nodes of the model's CTRs do not fit its {_KEY} metadata ({error!r}): use "
+                "the file that convert wrote"
+            ) from error
+    prune(model.graph)
+    import_own_domain(model)
+    return model
+
+
+def _fuse(
+    graph: onnx.GraphProto,
+    join: onnx.NodeProto,
+    makers: dict[str, onnx.NodeProto],
+    n_columns: int,
+    recoded: list[int],
+    counters: list[Any],
+) -> None:
+    def behind(name: str, *operators: str) -> onnx.NodeProto:
+        """The last of these nodes, each of which makes the first input of the one before."""
+        for operator in operators:
+            node = makers[name]
+            if node.op_type != operator:
+                raise ValueError(f"{name} comes from {node.op_type}, not {operator}")
+            name = next(iter(node.input), "")
+        return node
+
+    def tensors(node: onnx.NodeProto) -> dict[str, NDArray[Any]]:
+        return {each.name: onnx.numpy_helper.to_array(each.t) for each in node.attribute}
+
+    columns, *codes, counted = join.input
+    tables = []
+    for column, name in zip(recoded, codes, strict=True):
+        own = tensors(behind(name, "Cast", "LabelEncoder"))
+        values = np.append(own["default_tensor"], own["values_tensor"])[:, None]
+        tables.append(_Table([(WHOLE, column, 0, 1)], own["keys_tensor"].astype(np.int64), values))
+    gather = behind(counted, "Reshape", "Gather")
+    values = tensors(behind(gather.input[0], "Constant"))["value"]
+    found = tensors(behind(gather.input[1], "Transpose", "Max", "LabelEncoder"))
+    first = 0
+    for number, (parts, n_keys, term) in enumerate(counters):
+        keys, rows = (found[f"{n}_tensor"][first : first + n_keys] for n in ("keys", "values"))
+        tables.append(_Table(parts, keys - np.int64(term), values[np.append(number, rows)]))
+        first += n_keys
+    tables = _without_unread(
+        tables, n_columns, [n for n in graph.node if join.output[0] in n.input]
+    )
+
+    kinds, read, bounds, factors = zip(*(p for each in tables for p in each.parts), strict=True)
+    flat = np.concatenate([each.values.ravel() for each in tables], dtype=np.float32)
+    fused = onnx.helper.make_node(
+        "CategoryCounters",
+        behind(columns, "Cast").input,
+        join.output,
+        join.name,
+        domain=OWN_DOMAIN,
+        n_columns=n_columns,
+        parts_kinds=kinds,
+        parts_columns=read,
+        parts_values=onnx.numpy_helper.from_array(np.array(bounds, np.float64)),
+        parts_factors=factors,
+        tables_widths=[each.values.shape[1] for each in tables],
+        tables_parts=[len(each.parts) for each in tables],
+        tables_keys=[len(each.keys) for each in tables],
+        values=onnx.numpy_helper.from_array(flat),
+    )
+    every_key = np.concatenate([each.keys for each in tables]).tolist()
+    fused.attribute.add(name="keys", type=onnx.AttributeProto.INTS).ints.extend(every_key)
+    join.CopyFrom(fused)
+
+
+def _without_unread(
+    tables: list[_Table], n_columns: int, readers: list[onnx.NodeProto]
+) -> list[_Table]:
+    """Drop the values that no tree reads, as most are not, and renumber the trees' columns."""
+    if any(node.op_type != "TreeEnsemble" for node in readers):
+        return tables
+    lists = [a.ints for node in readers for a in node.attribute if a.name == "nodes_featureids"]
+    firsts = np.cumsum([n_columns, *(each.values.shape[1] for each in tables)])
+    is_read = np.arange(firsts[-1]) <= n_columns  # One value stays, so that one table does.
+    for features in lists:
+        is_read[list(features)] = True
+    for features in lists:
+        features[:] = (is_read.cumsum() - 1)[list(features)].tolist()
+    return [
+        each._replace(values=each.values[:, own])
+        for each, own in zip(tables, np.split(is_read, firsts)[1:], strict=False)
+        if own.any()
+    ]
