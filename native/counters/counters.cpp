@@ -12,6 +12,8 @@ namespace treeop {
 namespace {
 
 constexpr size_t kTileRows = 256;
+// Only keys that are made to collide search this far, and they would take quadratic time to load.
+constexpr size_t kLongestSearch = 256;
 constexpr double kCyclesALookUp = 15;
 constexpr uint64_t kScramble = 0x9e37'79b9'7f4a'7c15U;
 
@@ -80,7 +82,12 @@ Counters::Counters(Attributes& attributes) {
     value += width;
     for (const size_t last = key + own_keys; key < last; ++key, value += width) {
       const auto own = static_cast<uint64_t>(keys.values[key]);
-      slots_[find(table, own)] = {own, value};
+      const size_t place = find(table, own);
+      if (((place - table.first_slot - home_of(table, own)) & (UINT64_MAX >> table.shift)) >
+          kLongestSearch) {
+        refuse(keys.describe(key), " collides with too many other keys");
+      }
+      slots_[place] = {own, value};
     }
     tables_.push_back(table);
     part += own_parts;
@@ -88,9 +95,13 @@ Counters::Counters(Attributes& attributes) {
   }
 }
 
+inline size_t Counters::home_of(const Table& table, uint64_t key) {
+  return (key * kScramble) >> table.shift;
+}
+
 inline size_t Counters::find(const Table& table, uint64_t key) const {
   const size_t last = UINT64_MAX >> table.shift;
-  for (size_t place = (key * kScramble) >> table.shift;; place = (place + 1) & last) {
+  for (size_t place = home_of(table, key);; place = (place + 1) & last) {
     const Slot& slot = slots_[table.first_slot + place];
     // One test for both ends: whether a key is known is hard to foresee.
     if (std::min<uint64_t>(slot.key ^ key, slot.values ^ table.other_values) == 0) {
@@ -150,7 +161,7 @@ void Counters::do_tile(const double* rows, size_t count, float* output, Tile& ti
     }
     // A mispredicted search would otherwise wait for one cache miss after another.
     for (size_t row = 0; row < count; ++row) {
-      prefetch(&slots_[table.first_slot + ((keys[row] * kScramble) >> table.shift)]);
+      prefetch(&slots_[table.first_slot + home_of(table, keys[row])]);
     }
     const float* found[kTileRows];
     for (size_t row = 0; row < count; ++row) {

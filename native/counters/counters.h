@@ -45,6 +45,7 @@ class Counters {
 
   struct Tile;
 
+  [[nodiscard]] static size_t home_of(const Table& table, uint64_t key);
   [[nodiscard]] size_t find(const Table& table, uint64_t key) const;
   void do_tile(const double* rows, size_t count, float* output, Tile& tile) const;
 

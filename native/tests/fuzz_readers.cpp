@@ -4,7 +4,9 @@
 
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
+#include "counters/counters.h"
 #include "forest/limits.h"
 #include "forest/readers.h"
 #include "tests/explaining.h"
@@ -83,7 +85,24 @@ class Vandal {
   FuzzedDataProvider& data_;
 };
 
-enum class Op : uint8_t { kV5, kRegressor, kClassifier, kShap, kLeaves };
+enum class Op : uint8_t { kV5, kRegressor, kClassifier, kShap, kLeaves, kCounters };
+
+// A table of two parts, two keys and one value, and one of two parts, one key and two values.
+MemoryAttributes as_counters(size_t columns) {
+  using List = std::vector<int64_t>;
+  MemoryAttributes attributes;
+  attributes.values = {{"n_columns", static_cast<int64_t>(columns)},
+                       {"parts_kinds", List{0, 1, 2, 3}},
+                       {"parts_columns", List{0, 0, 0, 0}},
+                       {"parts_factors", List{1, 2, 1, -1}},
+                       {"parts_values", doubles({0, 1, 0.5, 0.5})},
+                       {"tables_widths", List{1, 2}},
+                       {"tables_parts", List{2, 2}},
+                       {"tables_keys", List{2, 1}},
+                       {"keys", List{0, 3, 0}},
+                       {"values", doubles({1, 2, 3, 4, 5, 6, 7})}};
+  return attributes;
+}
 
 MemoryAttributes spell(Op op, const Recipe& recipe, const Choose& choose) {
   const Draft model = grow(recipe, choose);
@@ -91,6 +110,7 @@ MemoryAttributes spell(Op op, const Recipe& recipe, const Choose& choose) {
     case Op::kV5: return as_v5(model);
     case Op::kShap: return as_shap(model, recipe.columns, choose);
     case Op::kLeaves: return as_leaves(model, 1 + choose(31), choose);
+    case Op::kCounters: return as_counters(recipe.columns);
     default: return as_legacy(model, op == Op::kRegressor ? "target" : "class");
   }
 }
@@ -136,6 +156,15 @@ void check_leaves(const NumberedForest& numbered, const Input& input, const Inst
   }
 }
 
+void check_counters(const Counters& counters, const Rows& rows) {
+  if (counters.width() > 100'000) return;
+  std::vector<float> together(rows.count * counters.width());
+  std::vector<float> alone(counters.width());
+  counters.look_up(rows, together.data(), TestPool(1, 8));
+  counters.look_up(rows.slice(0, 1), alone.data(), TestPool(1, 8));
+  if (std::memcmp(alone.data(), together.data(), alone.size() * sizeof(float)) != 0) std::abort();
+}
+
 void fuzz(FuzzedDataProvider& data) {
   const Choose from_data = [&](size_t bound) {
     return data.ConsumeIntegralInRange<size_t>(0, bound - 1);
@@ -153,7 +182,8 @@ void fuzz(FuzzedDataProvider& data) {
   const std::vector<Options> paths = every_path();
   const InstructionSet* const isa = paths[from_data(60) % paths.size()].isa;
   const size_t rows = std::array<size_t, 5>{1, 3, 20, 70, 530}.at(from_data(5));
-  const auto op = static_cast<Op>(from_data(5));
+  const auto op = static_cast<Op>(from_data(6));
+  if (op == Op::kCounters) recipe.input = Element::kDouble;
   if (op == Op::kRegressor || op == Op::kClassifier) recipe.input = kElements.at(from_data(5));
   MemoryAttributes attributes = spell(op, recipe, choose);
   while (data.remaining_bytes() > 0) Vandal(data).damage(attributes);
@@ -164,6 +194,8 @@ void fuzz(FuzzedDataProvider& data) {
     if (op == Op::kShap) {
       const Game game = read_game(attributes, recipe.input);
       check_shap(game, rows_for(game.forest), isa);
+    } else if (op == Op::kCounters) {
+      check_counters(Counters(attributes), affordable_rows(recipe, 1, 1, rows, choose).rows);
     } else if (op == Op::kLeaves) {
       const NumberedForest numbered = read_numbered(attributes, recipe.input);
       check_leaves(numbered, rows_for(numbered.forest), isa);

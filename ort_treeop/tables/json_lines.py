@@ -2,14 +2,15 @@
 
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor.inputs.columns import Column, as_objects
+from ort_treeop.predictor.inputs.casts import map_cells
+from ort_treeop.predictor.inputs.columns import CellError, Column, as_objects, placing
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import Spelling
 from ort_treeop.tables.batches import (
@@ -20,6 +21,7 @@ from ort_treeop.tables.batches import (
     check_width,
     select_columns,
 )
+from ort_treeop.tables.spellings import Speller
 from ort_treeop.tables.text import open_text
 
 Record = dict[str, Any]
@@ -36,12 +38,20 @@ def read_json_lines(path: Path, features: Features, options: ReadOptions) -> Ite
                 continue
             if chosen is None:
                 chosen = select_columns(_names(records, features.spelling), features, options)
+                declared = [n for n, place in chosen.features.items() if place in chosen.categories]
+                spellers = {
+                    feature: Speller(recoder, options.lookalikes)
+                    for feature, recoder in features.recoders(declared).items()
+                    if recoder.holds_text and feature in chosen.features
+                }
             step = max(1, BATCH_CELLS // len(chosen.wanted))
             for start in range(0, len(records), step):
                 part, places = records[start : start + step], numbers[start : start + step]
-                yield _batch(part, chosen, features)._replace(
-                    places=places, progress=file.progress()
-                )
+                try:
+                    batch = _batch(part, chosen, features, spellers)
+                except CellError as error:
+                    raise TreeOpError(error.at("line", places)) from None
+                yield batch._replace(places=places, progress=file.progress())
     if chosen is None:
         raise TreeOpError("the file has no rows")
 
@@ -73,7 +83,9 @@ def _names(records: Sequence[Record], spelling: Spelling) -> list[str]:
     return list(names)
 
 
-def _batch(records: list[Record], chosen: Selection, features: Features) -> Batch:
+def _batch(
+    records: list[Record], chosen: Selection, features: Features, spellers: dict[int, Speller]
+) -> Batch:
     spelling, known = functools.cache(features.spelling), set(chosen.names)
     if not all(map(known.issuperset, records)):
         usual = {spelling(name): name for name in chosen.names}
@@ -82,12 +94,21 @@ def _batch(records: list[Record], chosen: Selection, features: Features) -> Batc
             for record in records
         ]
     cells = {p: [record.get(chosen.names[p]) for record in records] for p in chosen.wanted}
-    columns = {
-        feature: Column(as_objects(cells[position]), categorical=position in chosen.categories)
-        for feature, position in chosen.features.items()
-    }
+    columns = {}
+    for feature, position in chosen.features.items():
+        values = as_objects(cells[position])
+        if feature in spellers:
+            with placing(chosen.names[position]):
+                values = map_cells(Column(values), _remembering(spellers[feature]), object)
+        columns[feature] = Column(values, categorical=position in chosen.categories)
     kept = {chosen.names[p]: pa.array(map(_as_text, cells[p]), pa.string()) for p in chosen.kept}
     return Batch(chosen.table(columns, features), kept, (), None, "line")
+
+
+def _remembering(speller: Speller) -> Callable[[Any], Any]:
+    """JSON has types and nulls of its own, so only the spelling of its text is in doubt."""
+    spelled = functools.cache(speller.of_string)
+    return lambda cell: spelled(cell) if isinstance(cell, str) else cell
 
 
 def _as_text(value: Any) -> str | None:

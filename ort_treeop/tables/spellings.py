@@ -51,6 +51,13 @@ class Speller:
             )
         return found[0] if found else cell.strip()
 
+    def of_string(self, cell: str) -> str:
+        """For a cell that is known to be text, and so is neither a number nor a gap."""
+        if self._recoder.knows(cell):
+            return cell
+        found = self.same(cell) or self.unseen(cell)
+        return found if self._recoder.knows(found) else cell
+
     def missing_mark(self, text: str) -> str | None:
         """What a mark such as `NA` stands for, if the model does not list it as a category."""
         if not text or self._recoder.table.value_type != "catboost_hash":
