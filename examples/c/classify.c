@@ -65,7 +65,7 @@ static void classify(OrtSession* session, double alcohol, double flavanoids, con
   check(ort->GetTensorMutableData(outputs[0], &label));
   check(ort->GetTensorMutableData(outputs[1], &probabilities));
   printf("label %" PRId64 ", probabilities", *(const int64_t*)label);
-  for (int i = 0; i < CLASSES; ++i) printf(" %.4f", ((const float*)probabilities)[i]);
+  for (int i = 0; i < CLASSES; ++i) printf(" %.4f", ((const double*)probabilities)[i]);
   printf("\n");
 
   ort->ReleaseValue(outputs[1]);
