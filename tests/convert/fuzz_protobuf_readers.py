@@ -29,6 +29,13 @@ from tests.convert.fuzz_parsers import MAX_BYTES, MAX_CPU_SECONDS, NUMBERS
 WORDS = ["", "0", "16777215", "X", "Y", "LEAF", "BRANCH_EQ", "MIN", "PROBIT", "ai.onnx.ml", "If"]
 
 
+def is_repeated(field):
+    """protobuf 6 added the one attribute, and 7 dropped the other."""
+    return (
+        field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
+    )
+
+
 def _legacy_models():
     shared = Split(1, "NEQ", 2, Leaf([(0, 1), (1, -2)]), leaf(3, 1), True)
     trees = [Split(0, "EQ", 1, shared, Split(0, "EQ", 4, shared, leaf(5))), leaf(0.5)]
@@ -81,9 +88,9 @@ def _fields_within(top):
     for message in messages:
         for field, value in message.ListFields():
             found.append((message, field))
-            items = value.values() if hasattr(value, "values") and field.is_repeated else value
+            items = value.values() if hasattr(value, "values") and is_repeated(field) else value
             messages += [
-                v for v in (items if field.is_repeated else [value]) if isinstance(v, Message)
+                v for v in (items if is_repeated(field) else [value]) if isinstance(v, Message)
             ]
     return found
 
@@ -102,9 +109,9 @@ def mutate_field(top, rng):
     with contextlib.suppress(TypeError, ValueError, OverflowError, AttributeError):
         if rng.random() < 0.1:
             message.ClearField(field.name)
-        elif field.is_repeated and rng.random() < 0.4:
+        elif is_repeated(field) and rng.random() < 0.4:
             old.extend(list(old)[-1:] * rng.choice([1, 50])) if rng.random() < 0.5 else old.pop()
-        elif field.is_repeated:
+        elif is_repeated(field):
             old[rng.randrange(len(old))] = new
         elif field.type == field.TYPE_MESSAGE:
             # A copy of another message of its type, an ancestor perhaps, which nests it deeper.

@@ -2,6 +2,7 @@ import itertools
 import json
 import re
 
+import google.protobuf
 import numpy as np
 import pytest
 from google.protobuf import json_format, text_format
@@ -219,8 +220,11 @@ def test_ensembles_nest_30_deep_and_far_deeper_ones_are_refused(from_bytes):
     plain = convert(stump("0"))
     assert from_bytes(nested(30).SerializeToString()) == plain
     assert from_bytes(json_format.MessageToJson(nested(30)).encode()) == plain
+    # An old protobuf gives the same error for a binary file that is too deep as for any other.
+    is_old = int(google.protobuf.__version__.split(".")[0]) < 7
+    with pytest.raises(TreeOpError, match="nested too deeply" + "|not a model file" * is_old):
+        from_bytes(nested(200).SerializeToString())
     for data in (
-        nested(200).SerializeToString(),
         json_format.MessageToJson(nested(40)).encode(),
         b"ensemble { members { submodel { " * 10_000,
     ):

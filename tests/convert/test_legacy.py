@@ -280,7 +280,8 @@ def test_an_export_from_skl2onnx_keeps_its_other_steps_and_its_zipmap(skl2onnx):
     export = skl2onnx.to_onnx(fitted, train)
     model = rewritten(export)
     assert model.graph.output == export.graph.output
-    assert_gives(model, rows, fitted.predict(rows), fitted.predict_proba(rows))
+    # The export's own answers: its Scaler rounds differently from some releases of scikit-learn.
+    assert_gives(model, rows, *next(outputs_of(export, rows)))
 
 
 @pytest.mark.parametrize(
