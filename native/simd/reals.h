@@ -77,7 +77,8 @@ TREEOP_INLINE Reals choose(uint64_t bits, Reals yes, Reals no) {
   using Flags = int64_t __attribute__((vector_size(sizeof(Reals))));
   static constexpr Flags kFlags[] = {{0, 0}, {-1, 0}, {0, -1}, {-1, -1}};
   const Flags flags = kFlags[bits & 3];
-  return (Reals)(((Flags)yes & flags) | ((Flags)no & ~flags));
+  return reinterpret_cast<Reals>((reinterpret_cast<Flags>(yes) & flags) |
+                                 (reinterpret_cast<Flags>(no) & ~flags));
 #else
   return Reals::of([&](size_t i) { return ((bits >> i) & 1) != 0 ? yes[i] : no[i]; });
 #endif
