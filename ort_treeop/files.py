@@ -16,8 +16,9 @@ _STDOUT, _STDERR = 1, 2
 
 def protect_inputs(output: Path | None, *inputs: Path | None) -> None:
     """Refuse an output that is one of the inputs, under any of its names, or a part of one."""
-    for source in filter(None, inputs if output else ()):
-        assert output is not None
+    if output is None:
+        return
+    for source in filter(None, inputs):
         if output.is_file() and source.exists() and output.samefile(source):
             raise TreeOpError(f"cannot write {output}: it would replace the input {source}")
         if source.is_dir() and Path(os.path.realpath(output)).is_relative_to(source.resolve()):

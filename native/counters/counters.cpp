@@ -17,10 +17,6 @@ constexpr size_t kLongestSearch = 256;
 constexpr double kCyclesALookUp = 15;
 constexpr uint64_t kScramble = 0x9e37'79b9'7f4a'7c15U;
 
-IntegerList list_of(Attributes& attributes, const char* name) {
-  return {name, required(attributes.integers(name, limits::kNodes), name)};
-}
-
 std::vector<double> vector_of(Attributes& attributes, const char* name) {
   return required(read_vector(attributes, name), name).values;
 }
@@ -44,7 +40,7 @@ Counters::Counters(Attributes& attributes) {
   if (columns < 1 || columns > limits::kFeatures) refuse("n_columns = ", columns, " is invalid");
   width_ = columns_ = static_cast<size_t>(columns);
 
-  const IntegerList kinds = list_of(attributes, "parts_kinds");
+  const IntegerList kinds = read_integers(attributes, "parts_kinds");
   const Length parts{kinds.name, kinds.values.size()};
   const IntegerList part_columns = read_list(attributes, "parts_columns", parts);
   const IntegerList factors = read_list(attributes, "parts_factors", parts);
@@ -57,11 +53,11 @@ Counters::Counters(Attributes& attributes) {
   }
 
   // A table's values are those of any other key, and then those of each of its keys.
-  const IntegerList widths = list_of(attributes, "tables_widths");
+  const IntegerList widths = read_integers(attributes, "tables_widths");
   const Length tables{widths.name, widths.values.size()};
   const IntegerList part_counts = read_list(attributes, "tables_parts", tables);
   const IntegerList key_counts = read_list(attributes, "tables_keys", tables);
-  const IntegerList keys = list_of(attributes, "keys");
+  const IntegerList keys = read_integers(attributes, "keys");
   for (const double value : vector_of(attributes, "values")) {
     values_.push_back(static_cast<float>(value));
   }

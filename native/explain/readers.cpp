@@ -11,10 +11,6 @@
 namespace treeop {
 namespace {
 
-IntegerList read_integers(Attributes& attributes, const char* name) {
-  return {name, required(attributes.integers(name, limits::kNodes), name)};
-}
-
 std::vector<double> read_doubles(Attributes& attributes, const char* name) {
   Tensor tensor = required(read_vector(attributes, name), name);
   if (tensor.element != Element::kDouble) {

@@ -6,6 +6,10 @@
 
 namespace treeop {
 
+IntegerList read_integers(Attributes& attributes, const char* name) {
+  return {name, required(attributes.integers(name, limits::kNodes), name)};
+}
+
 IntegerList read_list(Attributes& attributes, const char* name, Length length) {
   auto values = attributes.integers(name, limits::kNodes);
   // Some writers leave out an empty list.

@@ -82,6 +82,7 @@ struct IntegerList {
   }
 };
 
+IntegerList read_integers(Attributes& attributes, const char* name);
 IntegerList read_list(Attributes& attributes, const char* name, Length length);
 IntegerList read_missing_flags(Attributes& attributes, Length nodes);
 std::optional<Tensor> read_vector(Attributes& attributes, const char* name);

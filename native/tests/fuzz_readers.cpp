@@ -89,17 +89,16 @@ enum class Op : uint8_t { kV5, kRegressor, kClassifier, kShap, kLeaves, kCounter
 
 // A table of two parts, two keys and one value, and one of two parts, one key and two values.
 MemoryAttributes as_counters(size_t columns) {
-  using List = std::vector<int64_t>;
   MemoryAttributes attributes;
   attributes.values = {{"n_columns", static_cast<int64_t>(columns)},
-                       {"parts_kinds", List{0, 1, 2, 3}},
-                       {"parts_columns", List{0, 0, 0, 0}},
-                       {"parts_factors", List{1, 2, 1, -1}},
+                       {"parts_kinds", Integers{0, 1, 2, 3}},
+                       {"parts_columns", Integers{0, 0, 0, 0}},
+                       {"parts_factors", Integers{1, 2, 1, -1}},
                        {"parts_values", doubles({0, 1, 0.5, 0.5})},
-                       {"tables_widths", List{1, 2}},
-                       {"tables_parts", List{2, 2}},
-                       {"tables_keys", List{2, 1}},
-                       {"keys", List{0, 3, 0}},
+                       {"tables_widths", Integers{1, 2}},
+                       {"tables_parts", Integers{2, 2}},
+                       {"tables_keys", Integers{2, 1}},
+                       {"keys", Integers{0, 3, 0}},
                        {"values", doubles({1, 2, 3, 4, 5, 6, 7})}};
   return attributes;
 }

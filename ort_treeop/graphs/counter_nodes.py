@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import OWN_DOMAIN, Graph, import_own_domain, prune
-from ort_treeop.graphs.walking import subgraphs
+from ort_treeop.graphs.walking import feature_lists, subgraphs
 
 _KEY = "ort_treeop.counters"
 WHOLE, EQUAL, ABOVE, ABOVE_OR_NAN = range(4)
@@ -135,7 +135,7 @@ def _without_unread(
     """Drop the values that no tree reads, as most are not, and renumber the trees' columns."""
     if any(node.op_type != "TreeEnsemble" for node in readers):
         return tables
-    lists = [a.ints for node in readers for a in node.attribute if a.name == "nodes_featureids"]
+    lists = feature_lists(readers)
     firsts = np.cumsum([n_columns, *(each.values.shape[1] for each in tables)])
     is_read = np.arange(firsts[-1]) <= n_columns  # One value stays, so that one table does.
     for features in lists:

@@ -1,7 +1,7 @@
 """Walk a model's graphs, their subgraphs and its functions."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 
 import onnx
 
@@ -43,6 +43,11 @@ def nodes_behind(graph: onnx.GraphProto, values: Iterable[str]) -> list[onnx.Nod
             nodes.append(node)
             needed.update(name for each in with_inner([node]) for name in each.input if name)
     return nodes[::-1]
+
+
+def feature_lists(nodes: Iterable[onnx.NodeProto]) -> list[MutableSequence[int]]:
+    """The columns that each tree node's splits read. Changing a list changes its node."""
+    return [a.ints for node in nodes for a in node.attribute if a.name == "nodes_featureids"]
 
 
 def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:

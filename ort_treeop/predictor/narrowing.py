@@ -5,7 +5,7 @@ import onnx
 from numpy.typing import NDArray
 
 from ort_treeop.forest.nodes import is_tree_node
-from ort_treeop.graphs.walking import graph_inputs, subgraphs
+from ort_treeop.graphs.walking import feature_lists, graph_inputs, subgraphs
 
 
 def narrow(model: onnx.ModelProto) -> NDArray[np.intp] | None:
@@ -19,7 +19,7 @@ def narrow(model: onnx.ModelProto) -> NDArray[np.intp] | None:
     is_output = any(value.name == matrix.name for value in model.graph.output)
     if others or is_output or len(dims) != 2 or list(subgraphs(model.graph.node)):
         return None
-    lists = [a.ints for node in readers for a in node.attribute if a.name == "nodes_featureids"]
+    lists = feature_lists(readers)
     if not lists or not all(map(is_tree_node, readers)):
         return None
     features = [np.array(each, np.intp) for each in lists]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ort_treeop.conversion.column_types import Holder
 from ort_treeop.errors import TreeOpError
+from ort_treeop.predictor.inputs.categories import Recoder
 from ort_treeop.predictor.inputs.columns import CellError, Column
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import find_columns, listed
@@ -75,6 +76,10 @@ class Selection:
     @property
     def wanted(self) -> list[int]:
         return sorted({*self.features.values(), *self.kept})
+
+    def recoders(self, features: Features) -> dict[int, Recoder]:
+        declared = [n for n, position in self.features.items() if position in self.categories]
+        return features.recoders(declared)
 
     def table(
         self, columns: Mapping[int, Column], features: Features, holder: Holder = "untyped"

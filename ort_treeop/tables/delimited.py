@@ -52,8 +52,7 @@ def read_delimited(path: Path, features: Features, options: ReadOptions) -> Iter
 def _typed_columns(
     block: _Block, chosen: Selection, features: Features, reader: CellReader
 ) -> dict[int, Column]:
-    declared = [i for i, position in chosen.features.items() if position in chosen.categories]
-    recoders = features.recoders(declared)
+    recoders = chosen.recoders(features)
     dtypes = features.dtypes(len(chosen.features))
     plain = [n for n in chosen.features if n not in recoders and dtypes[n].kind == "f"]
     positions = [chosen.features[feature] for feature in plain]

@@ -38,10 +38,9 @@ def read_json_lines(path: Path, features: Features, options: ReadOptions) -> Ite
                 continue
             if chosen is None:
                 chosen = select_columns(_names(records, features.spelling), features, options)
-                declared = [n for n, place in chosen.features.items() if place in chosen.categories]
                 spellers = {
                     feature: Speller(recoder, options.lookalikes)
-                    for feature, recoder in features.recoders(declared).items()
+                    for feature, recoder in chosen.recoders(features).items()
                     if recoder.holds_text and feature in chosen.features
                 }
             step = max(1, BATCH_CELLS // len(chosen.wanted))

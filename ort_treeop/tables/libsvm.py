@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.nodes import tree_nodes
+from ort_treeop.graphs.walking import feature_lists
 from ort_treeop.metadata import Metadata
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
@@ -50,8 +51,7 @@ def shown_first_index(path: Path, features: Features, options: ReadOptions) -> i
 def splits_on_first_column(model: onnx.ModelProto, metadata: Metadata) -> bool:
     columns = metadata.tree_columns
     first = {i for i, column in enumerate(columns) if column in (0, None)} if columns else {0}
-    attributes = (attribute for node in tree_nodes(model) for attribute in node.attribute)
-    return any(each.name == "nodes_featureids" and first & set(each.ints) for each in attributes)
+    return any(first.intersection(each) for each in feature_lists(tree_nodes(model)))
 
 
 def read_libsvm(path: Path, features: Features, options: ReadOptions) -> Iterator[Batch]:

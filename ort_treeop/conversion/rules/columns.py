@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-import onnx
 
-from ort_treeop.graphs.builder import ML_DOMAIN, Graph
+from ort_treeop.graphs.builder import Graph
 from ort_treeop.graphs.column_names import name_columns
 
 
@@ -78,7 +77,7 @@ class Operands:
         """`[N, 1]` booleans."""
         graph, ordered = self._graph, sorted(checks, key=lambda check: check.kind)
         groups = itertools.groupby(ordered, lambda check: check.kind)
-        holds = _joined(graph, [self._holds(list(group)) for _, group in groups])
+        holds = graph.concat([self._holds(list(group)) for _, group in groups])
         if len(checks) == 1:
             return holds
         counts = graph.add("MatMul", graph.cast(holds, graph.dtype), np.ones((len(checks), 1)))
@@ -104,7 +103,7 @@ class Operands:
         """A column of booleans for each check. All are of one kind."""
         graph, kind = self._graph, checks[0].kind
         if kind in ("listed", "unlisted"):
-            return _joined(graph, [self._looks_up(check) for check in checks])
+            return graph.concat([self._looks_up(check) for check in checks])
         values = self._take([check.column for check in checks])
         if kind == "missing":
             return graph.add("IsNaN", values)
@@ -119,17 +118,7 @@ class Operands:
 
     def _looks_up(self, check: Check) -> str:
         is_listed = int(check.kind == "listed")
-        tensors = {
-            "keys_tensor": np.array([*check.values, math.nan], self._graph.dtype),
-            "values_tensor": np.array([is_listed] * len(check.values) + [0], np.int64),
-            "default_tensor": np.array([1 - is_listed], np.int64),
-        }
-        attributes = {name: onnx.numpy_helper.from_array(each) for name, each in tensors.items()}
-        values = self._take([check.column])
-        return self._graph.cast(
-            self._graph.add("LabelEncoder", values, domain=ML_DOMAIN, **attributes), np.bool_
-        )
-
-
-def _joined(graph: Graph, matrices: Sequence[str]) -> str:
-    return matrices[0] if len(matrices) == 1 else graph.add("Concat", *matrices, axis=1)
+        graph, keys = self._graph, [*check.values, math.nan]
+        results = [is_listed] * len(check.values) + [0]
+        found = graph.look_up(self._take([check.column]), keys, results, 1 - is_listed, graph.dtype)
+        return graph.cast(found, np.bool_)

@@ -4,6 +4,7 @@ A combination's key is a hash of its parts, and is linear in them modulo 2**64. 
 out all keys with a few products and sums, and looks them up in one table.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +43,9 @@ class Combination:
         count = len(self.parts)
         return [pow(_MULTIPLIER, count + 1 - place, _MODULUS) for place in range(count)]
 
+    @functools.cached_property
     def keys(self) -> NDArray[np.uint64]:
+        """Those of any CTR. Ask only once `statistics` is complete."""
         return np.unique(np.concatenate([keys for keys, _ in self.statistics]))
 
 
@@ -90,7 +93,7 @@ def known_hashes(combinations: Sequence[Combination]) -> dict[int, list[int]]:
             continue
         pairs.remove(sought[0])
         guesses = [known[part.column] if part.kind == "hash" else [0, 1] for part, _ in pairs]
-        rests = combination.keys()
+        rests = combination.keys
         if guesses and len(rests) * math.prod(map(len, guesses)) > _MOST_TRIALS:
             continue
         for values, (_, factor) in zip(guesses, pairs, strict=True):
@@ -106,7 +109,7 @@ def look_up(graph: Graph, rows: str, combinations: Sequence[Combination], stride
     """From float64 rows, a float32 matrix with `stride` columns for each combination."""
     count = len(combinations)
     terms = _terms(count)
-    keys = [each.keys() for each in combinations]
+    keys = [each.keys for each in combinations]
     table = np.zeros((count + sum(map(len, keys)), stride), np.float32)
     first = count
     for number, (combination, own) in enumerate(zip(combinations, keys, strict=True)):
@@ -141,7 +144,7 @@ def recipe(combinations: Sequence[Combination]) -> list[Counter]:
 
     terms = _terms(len(combinations)).view(np.int64).tolist()
     return [
-        Counter(list(map(described, each.parts, each.factors)), len(each.keys()), term)
+        Counter(list(map(described, each.parts, each.factors)), len(each.keys), term)
         for each, term in zip(combinations, terms, strict=True)
     ]
 
