@@ -7,10 +7,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ort_treeop import TreeOpError
+from ort_treeop import TreeOpError, convert
 from ort_treeop.conversion.catboost_hash import catboost_hash
 from ort_treeop.metadata import xgboost_names
 from ort_treeop.predictor import Predictor, served
+from ort_treeop.predictor.inputs import frames
 from tests.predict.trainers import (
     assert_close,
     assert_same_answer,
@@ -50,6 +51,14 @@ def fit_on_shop(trainer, **settings):
     return new_model(trainer, **(one_hot if trainer == "catboost" else {})).fit(*shop(**settings))
 
 
+def outcome(predictor, rows):
+    """The answer, or the refusal."""
+    try:
+        return predictor.predict(rows).tolist()
+    except TreeOpError as error:
+        return str(error)
+
+
 @pytest.fixture(scope="module", params=["histogram", "xgboost", "lightgbm", "catboost"])
 def fitted(request):
     model = fit_on_shop(request.param)
@@ -69,6 +78,91 @@ def test_columns_go_by_name_and_categories_by_value(fitted, form, monkeypatch):
     monkeypatch.setattr(served, "BATCH_BYTES", 3200)
     assert_same_answer(predictor.predict(FORMS[form](frame)), expected)
     assert predictor.predict(FORMS[form](frame[:0])).shape == (0,)
+
+
+def polars_as(kind):
+    return lambda frame: pl.DataFrame(frame.replace({np.nan: None}).to_dict("list")).with_columns(
+        pl.col("colour").cast(pl.String).cast(kind)
+    )
+
+
+TEXT_FORMS = {
+    "pandas": lambda frame: frame.astype({"colour": "string[pyarrow]"}),
+    "arrow": lambda frame: polars_as(pl.String)(frame).to_arrow(),
+    "polars": polars_as(pl.String),
+    "polars categories": polars_as(pl.Categorical),
+    "polars enum": polars_as(pl.Enum(["unused", "pink", "red", "blue"])),
+}
+
+
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_text_is_the_same_whether_encoded_first_or_not(fitted, form, monkeypatch):
+    predictor = fitted[2]
+    elsewhere = pl.Series(["mauve", "blue"], dtype=pl.Categorical)  # Shifts Polars' codes.
+    frame = shop(100, seed=1, colours=("red", "blue"))[0].astype({"colour": object, "store": int})
+    one = frame.index == 70
+    cases = [frame, frame.assign(colour=None)]
+    cases += [frame.assign(colour=frame["colour"].mask(one, odd)) for odd in (None, "pink")]
+    for case in cases:
+        expected, rows = outcome(predictor, case.to_dict("records")), TEXT_FORMS[form](case)
+        for few in (0, len(case)):
+            monkeypatch.setattr(frames, "_FEW_TEXTS", few)
+            assert outcome(predictor, rows) == expected
+    del elsewhere
+
+
+WIDE_FORMS = {
+    "one block": lambda frame: frame.astype(float),
+    "many blocks": lambda frame: pd.DataFrame(dict(frame.items()), copy=False),
+    "nullable": lambda frame: frame.astype({"x0": "Int64", "x1": "Float64", "x2": "boolean"}),
+    "pandas on arrow": FORMS["pandas on arrow"],
+    "polars": pl.from_pandas,
+    "arrow": pa.table,
+    "records": lambda frame: frame.to_dict("records"),
+    "fortran": lambda frame: np.asfortranarray(frame.to_numpy(float)),
+}
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """A model that reads the first columns and the last, and rows with gaps in three types."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(2, size=(70, 520)) * 1.0).add_prefix("x")
+    frame.iloc[::9, :3] = np.nan
+    target = frame.iloc[:, [0, 1, 2, 3, 519]].fillna(-1) @ np.array([1, 2, 4, 8, 16])
+    model = new_model("forest").fit(frame, target)
+    return Predictor(model), frame.astype({"x3": int}), model.predict(frame)
+
+
+@pytest.mark.parametrize("form", WIDE_FORMS)
+def test_a_wide_table_is_read_ahead_and_run_in_short_batches(wide, form, monkeypatch):
+    predictor, frame, expected = wide
+    monkeypatch.setattr(served, "BATCH_BYTES", 3 * 8 * 520)
+    before = sum(kernel.calls for kernel in predictor.kernels())
+    assert_close(predictor.predict(WIDE_FORMS[form](frame)), expected)
+    assert sum(kernel.calls for kernel in predictor.kernels()) - before == 24
+
+
+@pytest.mark.parametrize("row", [1, 5, 48, 69])
+def test_a_cell_that_is_read_ahead_is_refused_by_its_own_row(wide, row, monkeypatch):
+    monkeypatch.setattr(served, "BATCH_BYTES", 3 * 8 * 520)
+    frame = wide[1].astype({"x7": object})
+    frame.loc[row, "x7"] = "many"
+    with pytest.raises(TreeOpError, match=f"row {row} .*column 'x7': 'many' is not a number"):
+        wide[0].predict(frame)
+
+
+@pytest.mark.parametrize("kind", ["Int64", "Float64", "int64[pyarrow]", "double[pyarrow]"])
+def test_nullable_numbers_are_not_rounded_for_a_trainer_that_does_not(kind):
+    rows, target = numeric_rows()
+    frame = pd.DataFrame((rows * 3).round()).add_prefix("x").mask(rows > 1)
+    model = new_model("lightgbm").fit(frame, target)
+    predictor, nullable = Predictor(convert(model, dtype="float32")), frame.astype(kind)
+    assert_close(predictor.predict(nullable), model.predict(frame))
+    assert nullable.equals(frame.astype(kind))
+    nullable.loc[5, "x2"] = 2**24 + 1
+    with pytest.raises(TreeOpError, match=r"row 5 .*column 'x2': 16777217.*default dtype"):
+        predictor.predict(nullable)
 
 
 def test_an_unseen_category_is_treated_as_the_trainer_treats_it(fitted):

@@ -1,5 +1,9 @@
 """Records and other quick ways in give what a frame gives, and refuse what it refuses."""
 
+from collections import defaultdict
+from decimal import Decimal
+from types import MappingProxyType
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -29,6 +33,8 @@ def test_a_record_is_one_row_on_the_first_call_and_on_the_next(predictor, flower
     [
         ({"width": "wide"}, "column 'width': 'wide' is not a number"),
         ({"width": 1j}, "column 'width'"),
+        ({"width": np.complex128(1)}, "column 'width'"),
+        ({"width": [1.0]}, "column 'width'"),
         ({"width": 10**400}, "column 'width'"),
         ({"region": 2}, "not their codes"),
         ({"region": ["EU"]}, "column 'region'"),
@@ -42,6 +48,29 @@ def test_a_known_schema_keeps_every_check(predictor, change, cause):
             predictor.predict(rows)
     with pytest.raises(TreeOpError, match=r"row 1 .*lacks this key"):
         predictor.predict([record, {"width": 2, "region": "EU"}])
+
+
+def test_any_kind_of_number_is_the_same_in_a_known_schema(regressor):
+    cells = [1, True, np.float32(0.1), np.int8(-1), Decimal("0.5"), "-0.5", None, pd.NA, np.inf]
+    records = [{"petal length": 0.5, "width": cell, "region": "EU"} for cell in cells]
+    frame = pd.DataFrame(records).astype({"region": "category"})
+    frame["width"] = [1, 1, np.float32(0.1), -1, 0.5, -0.5, np.nan, np.nan, np.inf]
+    predictor, expected = Predictor(regressor), regressor.predict(frame)
+    assert_close(predictor.predict(records), expected)
+    assert_close(predictor.predict(list(map(MappingProxyType, records))), expected)
+    assert_close(np.concatenate([*map(predictor.predict, records)]), expected)
+
+
+@pytest.mark.parametrize("key", ["width", "region"])
+@pytest.mark.parametrize("kind", [dict, lambda cells: defaultdict(float, cells)])
+def test_no_mapping_makes_up_a_key(predictor, key, kind):
+    record = {"petal length": 1.0, "width": 2.0, "region": "EU"}
+    lacking = kind({name: cell for name, cell in record.items() if name != key})
+    for _ in range(2):
+        with pytest.raises(TreeOpError, match=f"row 2 .*column '{key}': the record lacks this key"):
+            predictor.predict([record, record, lacking])
+    with pytest.raises(TreeOpError, match=r"row 1 .*the row is a list"):
+        predictor.predict([record, [1.0, 2.0, "EU"]])
 
 
 def test_a_frame_that_changes_in_place_is_read_anew(predictor, regressor, flowers):

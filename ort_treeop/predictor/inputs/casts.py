@@ -12,7 +12,7 @@ from ort_treeop.predictor.inputs.columns import FEW_ROWS, CellError, Column, is_
 
 PLAIN_NUMBERS = frozenset([float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
 """The types that need no look before they are made floats."""
-_PLAIN_CELLS = PLAIN_NUMBERS | {type(None)}
+PLAIN_CELLS = PLAIN_NUMBERS | {type(None)}
 
 
 def map_cells(
@@ -105,7 +105,7 @@ def cast_block(cells: NDArray[Any], dtype: np.dtype, may_round: bool) -> NDArray
 
 
 def _plain_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
-    if cells.dtype.kind == "O" and _PLAIN_CELLS.issuperset(map(type, cells.ravel("K").tolist())):
+    if cells.dtype.kind == "O" and PLAIN_CELLS.issuperset(map(type, cells.ravel("K").tolist())):
         with contextlib.suppress(OverflowError):
             return cells.astype(np.float64)
     return None

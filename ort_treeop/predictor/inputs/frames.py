@@ -12,6 +12,9 @@ from ort_treeop.conversion.column_types import Holder
 from ort_treeop.predictor.inputs.columns import FEW_ROWS, Column, as_objects
 from ort_treeop.predictor.inputs.table import BlockReader, Table, as_index
 
+_FEW_TEXTS = 1024
+"""Up to here, making a `str` of each cell is quicker than having Polars or Arrow encode them."""
+
 
 class PandasTable(Table):
     """Reads the frame's own arrays: taking a column out costs more than scoring a row does."""
@@ -30,11 +33,12 @@ class PandasTable(Table):
         cells = self._arrays[self._array_of[position]]
         if cells.ndim == 2:
             return Column(np.asarray(cells[self._row_of[position], start:stop]))
-        if cells.dtype.name == "category":
-            return Column(cells.categories.to_numpy(), cells.codes[start:stop], True, np.nan)
+        if stop - start < self.n_rows:
+            cells = cells[start:stop]
         if getattr(cells.dtype, "storage", None) == "pyarrow":
-            return arrow_column(cells.__arrow_array__()[start:stop], gap=np.nan)
-        cells = cells[start:stop]
+            return arrow_column(cells.__arrow_array__(), gap=np.nan)
+        if cells.dtype.name == "category":
+            return Column(cells.categories.to_numpy(), cells.codes, True, np.nan)
         if cells.dtype.kind == "f":
             dtype = getattr(cells.dtype, "numpy_dtype", np.float64)
             return Column(cells.to_numpy(dtype, na_value=np.nan))
@@ -48,9 +52,20 @@ class PandasTable(Table):
 
     def block_type(self, position: int) -> np.dtype | None:
         cells = self._arrays[self._array_of[position]]
-        return cells.dtype if type(cells) is np.ndarray and cells.dtype.kind in "biufO" else None
+        if type(cells) is np.ndarray:
+            return cells.dtype if cells.dtype.kind in "biufO" else None
+        if _is_masked(cells):
+            return cells.dtype.numpy_dtype
+        return _NUMBER_TYPES.get(str(getattr(cells.dtype, "pyarrow_dtype", None)))
+
+    def storage(self, position: int) -> object:
+        return type(self._arrays[self._array_of[position]])
 
     def block_reader(self, positions: Sequence[int]) -> BlockReader:
+        if self.holder(positions[0]) == "extension":
+            own = self._array_of[positions].tolist()
+            join = _masked_block if _is_masked(self._arrays[own[0]]) else _arrow_block
+            return lambda table, a, b: join([table._arrays[n] for n in own], a, b)
         used, place = np.unique(self._array_of[positions], return_inverse=True)
         numbers = used.tolist()
         firsts = np.cumsum([0, *(len(self._arrays[n]) for n in numbers)])
@@ -67,6 +82,28 @@ class PandasTable(Table):
             return np.concatenate(arrays)[index].T
 
         return read
+
+
+def _is_masked(cells: Any) -> bool:
+    """Whether it is of a type such as Int64. The names are not public, and `read` needs neither."""
+    is_pandas = type(cells).__name__ in ("BooleanArray", "IntegerArray", "FloatingArray")
+    return is_pandas and hasattr(cells, "_data") and hasattr(cells, "_mask")
+
+
+def _arrow_block(arrays: Sequence[Any], start: int, stop: int) -> NDArray[Any]:
+    columns = [cells.__arrow_array__() for cells in arrays]
+    if stop - start < len(columns[0]):
+        columns = [cells.slice(start, stop - start) for cells in columns]
+    return np.array([cells.to_numpy() for cells in columns]).T
+
+
+def _masked_block(arrays: Sequence[Any], start: int, stop: int) -> NDArray[Any]:
+    numbers = np.array([cells._data[start:stop] for cells in arrays])
+    gaps = np.array([cells._mask[start:stop] for cells in arrays])
+    if gaps.any():
+        numbers = numbers if numbers.dtype.kind == "f" else numbers.astype(float)
+        np.putmask(numbers, gaps, np.nan)
+    return numbers.T
 
 
 def _pandas_storage(frame: Any) -> tuple[list[Any], NDArray[np.intp], NDArray[np.intp]]:
@@ -90,15 +127,15 @@ class PolarsTable(Table):
         return self._names
 
     def read(self, position: int, start: int, stop: int) -> Column:
-        polars, cells = sys.modules["polars"], self._frame.to_series(position)
-        if stop - start < self.n_rows:
-            cells = cells.slice(start, stop - start)
-        dtype = self._types[position]
-        categorical = isinstance(dtype, polars.Categorical | polars.Enum)
+        polars, dtype = sys.modules["polars"], self._types[position]
         if isinstance(dtype, polars.Enum):
-            return Column(dtype.categories.to_numpy(), _polars_codes(cells), True)
-        if (categorical or dtype == polars.String) and len(cells) > FEW_ROWS:
-            return _polars_text(cells, categorical)
+            return Column(dtype.categories.to_numpy(), self._codes(position, start, stop), True)
+        cells = self._part(self._frame.to_series(position), start, stop)
+        categorical = isinstance(dtype, polars.Categorical)
+        if len(cells) > _FEW_TEXTS and categorical:
+            return Column(*_polars_present(cells, self._codes(position, start, stop)), True)
+        if len(cells) > _FEW_TEXTS and isinstance(dtype, polars.String):
+            return Column(*_polars_text(cells))
         # With nulls, NumPy would get integers as floats, which cannot tell large ids apart.
         if self.block_type(position) is not None and (dtype.is_float() or not cells.has_nulls()):
             return Column(cells.to_numpy())
@@ -116,13 +153,26 @@ class PolarsTable(Table):
 
         def read(table: PolarsTable, start: int, stop: int) -> NDArray[Any]:
             frame = table._frame if is_whole else table._frame[names]
-            if stop - start < table.n_rows:
-                frame = frame.slice(start, stop - start)
-            return frame.to_numpy()
+            return table._part(frame, start, stop).to_numpy()
 
         # Polars takes some names for patterns.
         has_pattern = any(name == "*" or name.startswith("^") for name in names)
         return super().block_reader(positions) if has_pattern else read
+
+    def _part(self, rows: Any, start: int, stop: int) -> Any:
+        return rows.slice(start, stop - start) if stop - start < self.n_rows else rows
+
+    def _codes(self, position: int, start: int, stop: int) -> NDArray[Any]:
+        return _polars_codes(self._part(self._physical[position], start, stop))
+
+    @functools.cached_property
+    def _physical(self) -> dict[int, Any]:
+        """The codes of all category columns, as one query costs the same for many as for one."""
+        polars = sys.modules["polars"]
+        kinds = polars.Categorical, polars.Enum
+        coded = [n for n, dtype in enumerate(self._types) if isinstance(dtype, kinds)]
+        columns = self._frame.select(polars.nth(coded).to_physical()).get_columns()
+        return dict(zip(coded, columns, strict=True))
 
 
 _NUMBER_TYPES = {
@@ -134,21 +184,34 @@ _NUMBER_TYPES = {
 """By their names in Polars and in Arrow."""
 
 
-def _polars_codes(cells: Any) -> NDArray[Any]:
-    codes = cells.to_physical()
-    return (codes.cast(int).fill_null(-1) if cells.has_nulls() else codes).to_numpy()
+def _polars_codes(physical: Any) -> NDArray[Any]:
+    codes = physical.to_numpy()
+    return np.fmax(codes, -1).astype(np.intp) if physical.has_nulls() else codes
 
 
-def _polars_text(cells: Any, categorical: bool) -> Column:
-    distinct = cells.unique().drop_nulls()
-    if not categorical:
-        listed = cells.cast(sys.modules["polars"].Enum(distinct))
-        return Column(distinct.to_numpy(), _polars_codes(listed))
-    # The codes of a Categorical count among the categories of the whole process.
-    present = _polars_codes(distinct)
-    own = np.empty(int(present.max(initial=0)) + 2, np.intp)
-    own[present], own[-1] = np.arange(len(present)), -1
-    return Column(as_objects(distinct.to_list()), own.take(_polars_codes(cells)), True)
+def _polars_text(cells: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    polars = sys.modules["polars"]
+    # In a release with `Categories`, a plain Categorical would add to those of the whole process.
+    own = [polars.Categories.random()] if hasattr(polars, "Categories") else []
+    coded = cells.cast(polars.Categorical(*own))
+    codes = _polars_codes(coded.to_physical())
+    if own and hasattr(own[0], "to_series"):
+        return own[0].to_series().to_numpy(), codes
+    return _polars_present(cells, codes)
+
+
+def _polars_present(cells: Any, codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The values that occur, and codes for them: a Categorical's own count other columns' too.
+
+    It finds one row of each value in NumPy, as most calls into Polars cost more than that does.
+    """
+    codes, rows = codes.astype(np.intp, copy=False), np.arange(len(cells))
+    by_code = np.empty(codes.max() + 2, np.intp)
+    by_code[codes] = rows
+    by_code[-1] = -1
+    samples = np.flatnonzero(by_code.take(codes) == rows)
+    by_code[codes[samples]] = np.arange(len(samples))
+    return as_objects(cells[samples].to_list()), by_code.take(codes)
 
 
 class ArrowTable(Table):
@@ -212,9 +275,12 @@ def arrow_column(cells: Any, gap: float | None = None) -> Column:
     if arrow.types.is_dictionary(cells.type):
         return _arrow_categories(chunks or [arrow.array([], cells.type)], gap)
     is_text = str(cells.type) in ("string", "large_string", "string_view")
-    if is_text and len(cells) <= FEW_ROWS:
-        return Column(as_objects([gap if text is None else text for text in cells.to_pylist()]))
     cells = chunks[0] if len(chunks) == 1 else cells.combine_chunks()
+    if is_text and len(cells) <= _FEW_TEXTS:
+        texts = _arrow_values(cells)
+        if cells.null_count:
+            texts = as_objects([gap if text is None else text for text in texts.tolist()])
+        return Column(texts)
     # With nulls, NumPy would get integers as floats, which cannot tell large ids apart.
     if is_text or (cells.null_count and arrow.types.is_integer(cells.type)):
         encoded = _without_views(cells).dictionary_encode()

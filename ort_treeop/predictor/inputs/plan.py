@@ -18,6 +18,10 @@ from ort_treeop.predictor.inputs.table import BlockReader, MatrixTable, Table, a
 Feed = dict[str, NDArray[Any]]
 Prepare = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 
+_AHEAD_ROWS, _MOST_AHEAD = 1024, 16
+"""A wide table's batches are short, so up to so many are read at once, to get so many rows."""
+_TILE_COLUMNS = 512
+
 
 class Match(NamedTuple):
     """A model's features in one schema."""
@@ -90,26 +94,42 @@ class Plan:
     def feed(self, table: Table, start: int, stop: int) -> Feed:
         """A `CellError` counts its row from `start`."""
         feed = {}
-        for target in self._targets:
+        for target, cells in zip(self._targets, self._batch(table, start, stop), strict=True):
             if self._prepare is None:
-                matrix = self._fill(target, target.dtype, table, start, stop)
+                matrix = _by_row(cells, target.dtype)
             else:
-                matrix = self._prepare(self._fill(target, np.dtype(float), table, start, stop))
+                matrix = self._prepare(_by_row(cells, np.dtype(float)))
                 matrix = cast_numbers(matrix, target.dtype, self._features.may_round)
             feed[target.name] = matrix[:, 0] if target.is_vector else matrix
         return feed
 
+    def _batch(self, table: Table, start: int, stop: int) -> list[NDArray[Any]]:
+        size = stop - start
+        if not table.is_by_column or size == table.n_rows:
+            return self._read(table, start, stop)
+        plan, first, end, matrices = table.ahead or (None, 0, 0, [])
+        if plan is not self or start < first or stop > end:
+            table.ahead = matrices = None  # Makes room for the next.
+            batches = min(_MOST_AHEAD, max(1, _AHEAD_ROWS // max(1, size)))
+            first, end = start, min(start + batches * size, table.n_rows)
+            matrices = self._read(table, first, end)
+        table.ahead = (self, first, end, matrices) if stop < end else None
+        return [matrix[start - first : stop - first] for matrix in matrices]
+
+    def _read(self, table: Table, start: int, stop: int) -> list[NDArray[Any]]:
+        return [self._fill(target, table, start, stop) for target in self._targets]
+
     def _sources(
         self, table: Table, dtype: np.dtype, first: int, width: int
     ) -> tuple[list[_Block], list[_Single]]:
-        groups: dict[np.dtype, dict[int, int]] = defaultdict(dict)
+        groups: dict[tuple[np.dtype, object], dict[int, int]] = defaultdict(dict)
         singles = []
         for place in range(width):
             if (position := self._found.positions.get(first + place)) is None:
                 continue
             recoder, kind = self._found.recoders.get(first + place), table.block_type(position)
             if recoder is None and kind is not None and dtype.kind == "f":
-                groups[kind][place] = position
+                groups[kind, table.storage(position)][place] = position
             elif recoder is not None and table.tells_gaps_apart:
                 singles.append(_Single(position, place, recoder.telling_gaps_apart))
             else:
@@ -121,13 +141,14 @@ class Plan:
             blocks.append(_Block(table.block_reader(positions), as_index(list(group)), labels))
         return blocks, singles
 
-    def _fill(
-        self, target: _Target, dtype: np.dtype, table: Table, start: int, stop: int
-    ) -> NDArray[Any]:
+    def _fill(self, target: _Target, table: Table, start: int, stop: int) -> NDArray[Any]:
+        dtype = target.dtype if self._prepare is None else np.dtype(float)
         if target.blocks and len(target.blocks[0].labels) == target.width:
             return self._block(target.blocks[0], dtype, table, start, stop)
-        # ONNX Runtime makes the transposed view contiguous faster than we could fill it by column.
-        columns = np.full((target.width, stop - start), "" if dtype == "O" else 0, dtype)
+        # One transposed copy at the end is quicker than filling the rows a column at a time.
+        columns = np.empty((target.width, stop - start), dtype)
+        if len(self._found.positions) < self._found.width:
+            columns.fill("" if dtype == "O" else 0)
         for block in target.blocks:
             columns[block.places] = self._block(block, dtype, table, start, stop).T
         for position, place, recoder in target.singles:
@@ -140,10 +161,13 @@ class Plan:
     def _block(
         self, block: _Block, dtype: np.dtype, table: Table, start: int, stop: int
     ) -> NDArray[Any]:
+        """A cast that cannot be refused is left to the next copy."""
         try:
             cells = block.read(table, start, stop)
             if self._found.rounds:
                 cells = cast_block(cells, np.dtype(np.float32), may_round=True)
+            if self._features.may_round and cells.dtype.kind != "O":
+                return cells
             return cast_block(cells, dtype, self._features.may_round)
         except CellError as error:
             raise CellError(error.row, error.reason, block.labels[int(error.column or 0)]) from None
@@ -173,6 +197,17 @@ class SparsePlan(NamedTuple):
         cells = table.dense(start, stop, self.target.width, self.places)
         cells = cells.astype(np.float32) if self.rounds else cells
         return {self.target.name: cells.astype(self.target.dtype, copy=False)}
+
+
+def _by_row(cells: NDArray[Any], dtype: np.dtype) -> NDArray[Any]:
+    """In this type and in C order, by at most one copy."""
+    if cells.shape[1] <= _TILE_COLUMNS or abs(cells.strides[1]) <= abs(cells.strides[0]):
+        return np.ascontiguousarray(cells, dtype)
+    # A row touches a cache line in each column, and only so many stay there for the next row.
+    rows = np.empty(cells.shape, dtype)
+    for first in range(0, cells.shape[1], _TILE_COLUMNS):
+        rows[:, first : first + _TILE_COLUMNS] = cells[:, first : first + _TILE_COLUMNS]
+    return rows
 
 
 def _codes_are_values(column: Column) -> bool:

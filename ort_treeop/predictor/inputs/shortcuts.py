@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_treeop.predictor.inputs.casts import PLAIN_NUMBERS
+from ort_treeop.predictor.inputs.casts import PLAIN_CELLS, PLAIN_NUMBERS
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.plan import Match
 from ort_treeop.predictor.inputs.table import MatrixTable, RecordTable, Table
@@ -31,8 +31,8 @@ def shortcut(features: Features, table: Table, found: Match) -> Shortcut | None:
         if table.matrix.dtype == dtype:
             return lambda rows: rows
         if found.rounds:
-            return lambda rows: rows.astype(np.float32).astype(dtype, copy=False)
-        return (lambda rows: rows.astype(dtype)) if features.may_round else None
+            return lambda rows: rows.astype(np.float32, "C").astype(dtype, copy=False)
+        return (lambda rows: rows.astype(dtype, "C")) if features.may_round else None
     can_look_up = all(recoder.takes_lone_values for recoder in found.recoders.values())
     if isinstance(table, RecordTable) and features.may_round and can_look_up and found.positions:
         return _for_records(table.keys, found, dtype)
@@ -47,26 +47,36 @@ def _for_records(keys: Sequence[Any], found: Match, dtype: np.dtype) -> Shortcut
     unread = [feature for feature in range(found.width) if feature not in found.positions]
     recoded = [(feature, recoder.codes) for feature, recoder in found.recoders.items()]
     pack = struct.Struct(f"{found.width}{dtype.char}").pack
-    are_plain = PLAIN_NUMBERS.issuperset
+    width, ndarray = found.width, np.ndarray
 
     def packed(record: Any) -> bytes:
         if type(record) is not dict:  # A defaultdict would make up what it lacks.
             raise TypeError
-        cells = list(take(record))
+        cells = [*take(record)]
         for feature, codes in recoded:
             cells[feature] = codes[cells[feature]]
         for feature in unread:
-            cells[feature] = 0
-        if not are_plain(map(type, cells)):
-            cells = [np.nan if cell is None else cell for cell in cells]
-            if not are_plain(map(type, cells)):
-                raise TypeError
+            cells[feature] = 0.0
+        for cell in cells:
+            if type(cell) is not float:
+                return pack(*_plain(cells))
         return pack(*cells)
 
     def matrix(records: Sequence[Any]) -> NDArray[Any] | None:
         try:
-            return np.ndarray((len(records), len(wanted)), dtype, b"".join(map(packed, records)))
+            if len(records) == 1:
+                return ndarray((1, width), dtype, packed(records[0]))
+            return ndarray((len(records), width), dtype, b"".join(map(packed, records)))
         except _DOUBT:
             return None
 
     return matrix
+
+
+def _plain(cells: list[Any]) -> list[Any]:
+    """`struct` would take more than numbers, such as the real part of NumPy's complex ones."""
+    if PLAIN_NUMBERS.issuperset(map(type, cells)):
+        return cells
+    if not PLAIN_CELLS.issuperset(map(type, cells)):
+        raise TypeError
+    return [np.nan if cell is None else cell for cell in cells]

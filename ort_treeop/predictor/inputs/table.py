@@ -1,6 +1,9 @@
 """One view of a user's rows, whatever holds them."""
 
+import contextlib
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +12,7 @@ from numpy.typing import NDArray
 
 from ort_treeop.conversion.column_types import ColumnType, Holder
 from ort_treeop.errors import TreeOpError
-from ort_treeop.predictor.inputs.columns import CellError, Column, as_objects
+from ort_treeop.predictor.inputs.columns import CellError, Column, as_objects, placing
 
 BlockReader = Callable[[Any, int, int], NDArray[Any]]
 """Given a table, a first row and an end row, returns some of its columns as a matrix."""
@@ -23,6 +26,10 @@ class Table:
     """Equal for two tables of one class if their columns have the same names and types."""
     tells_gaps_apart = True
     """None and NaN are as a trainer would see them. In a file or a record, a gap is just a gap."""
+    is_by_column = True
+    """A read costs some time for each column, however few rows it takes."""
+    ahead: Any = None
+    """Where a `Plan` keeps the rows that it has read before their turn."""
 
     @property
     def names(self) -> Sequence[str]:
@@ -47,8 +54,12 @@ class Table:
         """The column's type, if it can be read in one block with the others of that type."""
         return None
 
+    def storage(self, position: int) -> object:
+        """Tells apart columns of one `block_type` that cannot share a block."""
+        return None
+
     def block_reader(self, positions: Sequence[int]) -> BlockReader:
-        """Reads these columns, of one `block_type`, from any table of this schema."""
+        """Reads these columns, of one `block_type` and `storage`, from any table of this schema."""
         return lambda table, a, b: np.array([table.read(n, a, b).values for n in positions]).T
 
     def column_type(self, position: int, n_rows: int = 0) -> ColumnType:
@@ -121,7 +132,7 @@ class ColumnTable(Table):
 class RecordTable(Table):
     """A mapping for each row. The first one names the columns."""
 
-    tells_gaps_apart = False
+    tells_gaps_apart = is_by_column = False
 
     def __init__(self, records: Sequence[Mapping[Any, Any]]) -> None:
         self._records, self.n_rows = records, len(records)
@@ -133,6 +144,9 @@ class RecordTable(Table):
 
     def read(self, position: int, start: int, stop: int) -> Column:
         key, cells = self.keys[position], []
+        if self._are_dicts:
+            with contextlib.suppress(KeyError):
+                return Column(as_objects([record[key] for record in self._records[start:stop]]))
         for row, record in enumerate(self._records[start:stop]):
             if not isinstance(record, Mapping):
                 raise CellError(row, f"the row is a {type(record).__name__}, but the first a dict")
@@ -141,12 +155,38 @@ class RecordTable(Table):
             cells.append(record[key])
         return Column(as_objects(cells))
 
+    def block_type(self, position: int) -> np.dtype | None:
+        return np.dtype(object)
+
+    def block_reader(self, positions: Sequence[int]) -> BlockReader:
+        take, width = operator.itemgetter(*(self.keys[n] for n in positions)), len(positions)
+
+        def read(table: RecordTable, start: int, stop: int) -> NDArray[Any]:
+            if width > 1 and table._are_dicts:
+                with contextlib.suppress(KeyError):
+                    cells = itertools.chain.from_iterable(map(take, table._records[start:stop]))
+                    return np.fromiter(cells, object, (stop - start) * width).reshape(-1, width)
+            columns = np.empty((width, stop - start), object)
+            for place, position in enumerate(positions):
+                with placing(place):
+                    columns[place] = table.read(position, start, stop).values
+            return columns.T
+
+        return read
+
+    @functools.cached_property
+    def _are_dicts(self) -> bool:
+        """Another mapping, such as a defaultdict, may make up a key that it lacks."""
+        return set(map(type, self._records)) == {dict}
+
 
 class MatrixTable(Table):
     """An array, whose columns go by position.
 
     text: those of its category columns that hold text, which can only be categories and not codes.
     """
+
+    is_by_column = False
 
     def __init__(self, matrix: Any, text: Sequence[int] = (), holder: Holder = "array") -> None:
         self.matrix, self.text, self._holder, self.n_rows = matrix, text, holder, matrix.shape[0]
