@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from ort_treeop import Predictor, TreeOpError, convert
+from ort_treeop.conversion.readers.lightgbm import linear
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
 from tests.convert.data import HELD_OUT, TRAIN
@@ -79,6 +80,17 @@ def test_a_classifier(labels, extra):
     model = lgb.LGBMClassifier(**SMALL, **extra).fit(TRAIN, labels)
     assert_matches_trainer(model, classifier(model), HELD_OUT)
     assert_matches_trainer(model, margins(model), HELD_OUT, raw_scores=True)
+
+
+@pytest.mark.parametrize("block", [1, 2, 16])
+def test_a_linear_leafs_terms_are_added_as_lightgbm_adds_them(block, monkeypatch):
+    monkeypatch.setattr(linear, "_LONGEST_BLOCK", block)
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, 5))
+    booster = train((rows**2).sum(axis=1), rows + 1000, rounds=2, num_leaves=30, linear_tree=True)
+    odd = rng.choice([np.nan, np.inf, -np.inf], rows.shape)
+    rows = np.where(rng.random(rows.shape) < 0.1, odd, rows + 1000)
+    np.testing.assert_allclose(Predictor(booster).predict(rows), booster.predict(rows), rtol=1e-14)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Linear leaves: the tree node finds each tree's leaf, and standard nodes evaluate it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,7 @@ from ort_treeop.graphs.builder import Graph
 
 _MAX_LEAVES = 2**24  # Leaf numbers pass through float32.
 _MAX_TERMS_IN_A_LEAF = 4096
+_LONGEST_BLOCK = 16
 
 
 class LinearModel:
@@ -42,36 +45,66 @@ class LinearModel:
     def evaluate(self, graph: Graph, leaf_numbers: str) -> str:
         """The margins, from `[N, trees]` leaf numbers.
 
-        A leaf's terms form a linked list, and all the lists are followed a step at a time, so no
-        value is wider than `[N, trees]`. A list ends in a term of 0 times a column of zeros.
+        A leaf's terms form a linked list of blocks, and all the lists are followed a step at a
+        time, so no value is wider than `[N, trees, block]`.
         """
-        constant, n_terms, feature, coefficient = self._leaves
-        n_all, ends = len(feature), np.cumsum(n_terms)
-        following = np.append(np.arange(1, n_all + 1), n_all)
-        following[ends[n_terms > 0] - 1] = n_all
-        first = np.where(n_terms > 0, ends - n_terms, n_all)
-
-        leaf = graph.cast(leaf_numbers, np.int64)
-        total = graph.add("Gather", constant, leaf)
+        n_trees, leaf = len(self._trees), graph.cast(leaf_numbers, np.int64)
+        total = graph.add("Gather", self._leaves.constant, leaf)
         if self._longest:
+            n_steps = -(-self._longest // _LONGEST_BLOCK)
+            size = -(-self._longest // n_steps)
+            blocks = _in_blocks(self._leaves, size, self._n_features)
             padded = graph.add("Pad", self._rows, graph.integers([0, 0, 0, 1]))
-            features = graph.integers(np.append(feature, self._n_features))
-            coefficients = graph.constant(np.append(coefficient, 0))
-            links, table, term = graph.integers(following), graph.integers(first), leaf
-            any_nan = None
-            for _ in range(self._longest):
-                term, table = graph.add("Gather", table, term), links
-                x = graph.add("GatherElements", padded, graph.add("Gather", features, term), axis=1)
-                product = graph.add("Mul", x, graph.add("Gather", coefficients, term))
-                total = graph.add("Add", total, product)
-                is_nan = graph.add("IsNaN", x)
-                any_nan = is_nan if any_nan is None else graph.add("Or", any_nan, is_nan)
-            # A leaf that meets NaN gives its plain value instead.
-            fallback = graph.add("Gather", self._fallback, leaf)
-            total = graph.add("Where", str(any_nan), fallback, total)
-        shape = graph.integers([0, len(self._trees) // self._n_scores, self._n_scores])
+            features = graph.constant(blocks.features, np.int32)
+            coefficients = graph.constant(blocks.coefficients)
+            links = graph.integers(blocks.following) if n_steps > 1 else ""
+            flat, by_tree = graph.integers([0, n_trees * size]), graph.integers([0, n_trees, size])
+            table, block, extents = graph.integers(blocks.first), leaf, []
+            for _ in range(n_steps):
+                block, table = graph.add("Gather", table, block), links
+                wanted = graph.add("Reshape", graph.add("Gather", features, block), flat)
+                x = graph.add("GatherElements", padded, wanted, axis=1)
+                x = graph.add("Reshape", x, by_tree)
+                products = graph.add("Mul", x, graph.add("Gather", coefficients, block))
+                # Terms may all but cancel, so they are added in LightGBM's order.
+                products = graph.add("Transpose", products, perm=[2, 0, 1])
+                for term in range(size):
+                    product = graph.add("Gather", products, graph.constant(term, np.int64))
+                    total = graph.add("Add", total, product)
+                extent = graph.add(
+                    "ReduceSum", graph.add("Abs", x), graph.integers([2]), keepdims=0
+                )
+                extents.append(extent)
+            # A leaf that meets NaN gives its plain value instead. Infinities do not cancel here.
+            has_nan = graph.add("IsNaN", graph.add("Sum", *extents))
+            total = graph.add("Where", has_nan, graph.add("Gather", self._fallback, leaf), total)
+        shape = graph.integers([0, n_trees // self._n_scores, self._n_scores])
         by_round = graph.add("Reshape", total, shape)
         return graph.add("ReduceSum", by_round, graph.integers([1]), keepdims=0)
+
+
+class _Blocks(NamedTuple):
+    """The last block holds no term, and follows itself and the end of each list."""
+
+    features: NDArray[np.int64]
+    coefficients: NDArray[np.float64]
+    first: NDArray[np.int64]
+    """For each leaf."""
+    following: NDArray[np.int64]
+
+
+def _in_blocks(leaves: LinearLeaves, size: int, zeros: int) -> _Blocks:
+    """Blocks of `size` terms, filled up with 0 times the column `zeros`."""
+    _, n_terms, feature, coefficient = leaves
+    n_blocks = -(-n_terms // size)
+    last, ends = int(n_blocks.sum()), np.cumsum(n_blocks)
+    following = np.append(np.arange(1, last + 1), last)
+    following[ends[n_blocks > 0] - 1] = last
+    shifts = (ends - n_blocks) * size - (np.cumsum(n_terms) - n_terms)
+    places = np.arange(len(feature)) + shifts.repeat(n_terms)
+    features, coefficients = np.full((last + 1, size), zeros), np.zeros((last + 1, size))
+    features.ravel()[places], coefficients.ravel()[places] = feature, coefficient
+    return _Blocks(features, coefficients, np.where(n_blocks > 0, ends - n_blocks, last), following)
 
 
 def _constant(value: NDArray[np.float64]) -> LinearLeaves:
