@@ -32,6 +32,17 @@ def test_a_label_that_is_not_unicode_is_refused():
         convert(document)
 
 
+def test_a_tiny_file_of_a_million_classes_and_no_trees_is_refused():
+    document = json.loads(sample_files()["xgboost.json"])
+    learner = document["learner"]
+    learner["learner_model_param"].update(num_class=str(2**20), base_score="5E-1")
+    learner["objective"] = {"name": "multi:softprob"}
+    trees = {"trees": [], "tree_info": [], "gbtree_model_param": {"num_trees": "0"}}
+    learner["gradient_booster"] = {"name": "gbtree", "model": trees}
+    with pytest.raises(TreeOpError, match="1,048,576 outputs that no tree serves"):
+        convert(document)
+
+
 def test_outputs_that_no_tree_serves_are_refused():
     document = json.loads(sample_files()["xgboost.json"])
     document["learner"]["learner_model_param"]["num_target"] = str(2**20)

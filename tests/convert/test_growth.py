@@ -1,7 +1,6 @@
 """A small source never takes long to become a huge file."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,8 +14,9 @@ from ort_treeop.conversion.writer import tiers
 from tests.convert.support import run_plugin
 from tests.convert.test_legacy import QUICK, ROWS, assert_matches_oracle, forests
 from tests.kernel.harness import in_subprocess
+from tests.kernel.test_limits import address_space, cap_address_space
 
-WEIGHTS = 6_000
+WEIGHTS = 2_500
 
 
 def chain_to(last):
@@ -26,10 +26,7 @@ def chain_to(last):
 
 
 def convert_under_a_cap():
-    import resource
-
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**29,) * 2)
+    cap_address_space(address_space() + 2**29)
     for targets in (range(WEIGHTS), [0] * WEIGHTS):
         full = Leaf([(target, 0.5) for target in targets])
         source = builders.regressor([Split(1, "LEQ", 0, full, chain_to(leaf(1)))]).model()

@@ -81,7 +81,12 @@ def unknown_objective(trainer: str, name: object) -> TreeOpError:
 def check_outputs(count: int, served: int) -> int:
     """Refuse a count of outputs that is too large, or far above those that the trees serve."""
     check_count("outputs", count, MAX_TARGETS)
-    check_count("outputs that no tree serves", max(0, count - served), _MAX_IDLE_OUTPUTS, least=0)
+    if count - served > _MAX_IDLE_OUTPUTS:
+        raise TreeOpError(
+            f"the model has {count - served:,} outputs that no tree serves, and the limit is "
+            f"{_MAX_IDLE_OUTPUTS:,}: train it for at least one round, or save it again if the file "
+            "is damaged"
+        )
     return count
 
 

@@ -103,7 +103,10 @@ def _unfold(forest: Forest) -> tuple[Forest, Indices]:
         parents = levels[-1][split]
         total += 2 * len(parents)
         if total > limit or len(levels) > n_nodes:
-            raise TreeOpError("the model's trees hold a cycle, or share too many nodes to unfold")
+            raise TreeOpError(
+                "the model's trees hold a cycle, or share too many nodes to unfold (the limit is "
+                f"{limit:,} nodes): convert the trainer's own model instead"
+            )
         levels.append(
             np.column_stack([forest.true_child[parents], forest.false_child[parents]]).ravel()
         )
