@@ -1,10 +1,12 @@
-"""What `Predictor` adds to a one-row call, and the memory that `ort-treeop predict` streams in.
+"""What `Predictor` adds to a one-row call, and the memory and time of `ort-treeop predict`.
 
 python -m benchmarks.predictor overhead
 python -m benchmarks.predictor memory [--rows 10000000] [--columns 4]
+python -m benchmarks.predictor width [--cells 20000000] [--formats csv parquet jsonl]
 """
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -22,10 +24,14 @@ import pyarrow.parquet as pq
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 import ort_treeop
+from ort_treeop.cli.main import main
+from ort_treeop.conformance.builders import Split, leaf, v5
 
 ROUNDS = 500
 CALLS = 50
 WRITE_ROWS = 500_000
+WIDTHS = 50, 5_000
+FORMATS = "csv", "parquet", "jsonl"
 # A process inherits its parent's peak memory, so a small one starts the command and reports.
 MEASURE = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -108,6 +114,48 @@ def memory(n_rows: int, n_columns: int) -> None:
             print(f"| {suffix} to {suffix} | {megabytes:.0f} | {seconds:.1f} |")
 
 
+def write_table(path: Path, n_rows: int, n_columns: int, gaps: float) -> None:
+    rng = np.random.default_rng(1)
+    cells = rng.normal(size=(n_columns, n_rows)).round(4)
+    columns = [pa.array(each, mask=rng.random(n_rows) < gaps) for each in cells]
+    table = pa.table(columns, [f"x{i}" for i in range(n_columns)])
+    if path.suffix == ".csv":
+        pyarrow.csv.write_csv(table, path)
+    elif path.suffix == ".parquet":
+        pq.write_table(table, path)
+    else:
+        with path.open("w") as file:
+            for batch in table.to_batches(max(1, WRITE_ROWS // n_columns)):
+                file.writelines(f"{json.dumps(record)}\n" for record in batch.to_pylist())
+
+
+def cell_cost(folder: Path, suffix: str, n_cells: int, n_columns: int, gaps: float) -> float:
+    """The whole command's best nanoseconds a cell, with trees that cost next to nothing."""
+    model, data, output = folder / "model.onnx", folder / f"rows.{suffix}", folder / "out.parquet"
+    onnx.save(v5([Split(n_columns - 1, "LEQ", 0, leaf(1), leaf(2))]).model(("N", n_columns)), model)
+    n_rows = max(1, n_cells // n_columns)
+    write_table(data, n_rows, n_columns, gaps)
+    best = np.inf
+    for _ in range(2):
+        start = time.perf_counter()
+        status = main(["predict", str(model), str(data), "--threads", "1", "-o", str(output)])
+        best = min(best, time.perf_counter() - start)
+        if status or count_rows(output) != n_rows:
+            sys.exit(f"{data.name} was not scored in full")
+    return best / (n_rows * n_columns) * 1e9
+
+
+def width(n_cells: int, formats: Sequence[str]) -> None:
+    print(f"| ns a cell, of {n_cells:,} | {WIDTHS[0]} columns | {WIDTHS[1]:,} columns | Ratio |")
+    print("|---|---:|---:|---:|")
+    with tempfile.TemporaryDirectory() as name:
+        for suffix in formats:
+            for gaps in (0, 0.05):
+                narrow, wide = (cell_cost(Path(name), suffix, n_cells, n, gaps) for n in WIDTHS)
+                label = f"{suffix}, {gaps:.0%} empty"
+                print(f"| {label} | {narrow:.0f} | {wide:.0f} | {wide / narrow:.1f} |", flush=True)
+
+
 def count_rows(path: Path) -> int:
     if path.suffix == ".parquet":
         return int(pq.read_metadata(path).num_rows)
@@ -117,11 +165,15 @@ def count_rows(path: Path) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("measure", choices=["overhead", "memory"])
+    parser.add_argument("measure", choices=["overhead", "memory", "width"])
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--columns", type=int, default=4)
+    parser.add_argument("--cells", type=int, default=20_000_000)
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     arguments = parser.parse_args()
     if arguments.measure == "overhead":
         overhead()
+    elif arguments.measure == "width":
+        width(arguments.cells, arguments.formats)
     else:
         memory(arguments.rows, arguments.columns)

@@ -14,6 +14,9 @@ from ort_treeop.predictor.inputs.features import GraphInput
 
 _TRIAL_ROWS = 10_007
 """A prime, by which the size of a value that does not grow with the rows is hardly divisible."""
+_VALUES_HELD = 8
+"""ONNX Runtime may hold all of a graph's values at once. Together they get the room of so many."""
+_STRING_BYTES = 32
 
 
 def read_inputs(graph: onnx.GraphProto) -> list[GraphInput]:
@@ -34,10 +37,13 @@ def read_input(value: onnx.ValueInfoProto) -> GraphInput:
 
 
 def widest_row(model: onnx.ModelProto) -> int:
-    """The bytes that one row takes in the widest value of the graph, as far as ONNX can tell."""
+    """The bytes that one row takes in the widest value of the graph, as far as ONNX can tell.
+
+    A graph of many wide values counts as wider.
+    """
     outline = _without_trees(model)
-    types = ValueTypes(outline)
-    widest = 1
+    types, sizes = ValueTypes(outline), [1]
+    text_bytes = _STRING_BYTES + _longest_text(model.graph)
     names = [value.name for value in outline.graph.input]
     for name in names + [name for node in outline.graph.node for name in node.output]:
         try:
@@ -46,9 +52,19 @@ def widest_row(model: onnx.ModelProto) -> int:
             break
         cells, rest = divmod(math.prod(d.dim_value or 1 for d in tensor.shape.dim), _TRIAL_ROWS)
         if not rest and tensor.elem_type in helper.get_all_tensor_dtypes():
-            size = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type)).itemsize
-            widest = max(widest, cells * size)
-    return widest
+            dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+            sizes.append(cells * (text_bytes if dtype.kind == "O" else dtype.itemsize))
+    return max(*sizes, sum(sizes) // _VALUES_HELD)
+
+
+def _longest_text(graph: onnx.GraphProto) -> int:
+    """Of those that a node could give for a row, such as a class's label."""
+    lists = [tensor.string_data for tensor in graph.initializer]
+    for node in graph.node:
+        for each in node.attribute:
+            if not each.name.startswith(("nodes_", "keys_")):
+                lists += [each.strings, each.t.string_data]
+    return max((max(map(len, texts)) for texts in lists if texts), default=0)
 
 
 def _without_trees(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -64,12 +80,15 @@ def _without_trees(model: onnx.ModelProto) -> onnx.ModelProto:
         if not is_tree_node(node):
             graph.node.append(node)
             continue
-        width, kind = 1, onnx.TensorProto.FLOAT
+        width, kind, label = 1, onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
         for each in node.attribute:
             if each.name == "n_targets" or each.name.startswith("classlabels"):
                 width = max(width, each.i, len(each.ints), len(each.strings))
+                label = onnx.TensorProto.STRING if each.strings else label
             elif each.name == "leaf_weights":
                 kind = each.t.data_type
+        if node.op_type == CLASSIFIER:
+            graph.input.append(helper.make_tensor_value_info(node.output[0], label, [_TRIAL_ROWS]))
         for name in node.output[node.op_type == CLASSIFIER :]:
             graph.input.append(helper.make_tensor_value_info(name, kind, [_TRIAL_ROWS, width]))
     return outline

@@ -117,7 +117,8 @@ class Probes:
 
     def _check_size(self, count: int) -> None:
         if count * self.cells.width > MOST_CELLS:
+            most = MOST_CELLS // self.cells.width
             raise TreeOpError(
-                f"cannot make {count:,} rows of {self.cells.width:,} columns: "
-                f"the limit is {MOST_CELLS:,} cells"
+                f"cannot make {count:,} rows of {self.cells.width:,} columns, as the limit is "
+                f"{MOST_CELLS:,} cells" + f": ask for at most {most:,} rows" * bool(most)
             )

@@ -1,20 +1,22 @@
 """What every reader is told, and what it yields."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ort_treeop.conversion.column_types import Holder
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor.inputs.categories import Recoder
-from ort_treeop.predictor.inputs.columns import CellError, Column
+from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import find_columns, listed
-from ort_treeop.predictor.inputs.table import ColumnTable
+from ort_treeop.tables.file_table import FileTable, Group
 
 BATCH_ROWS = 2**16
 BATCH_CELLS = 2**21
+BATCH_BYTES = 2**25
+"""How much text a batch may spell out."""
 MOST_COLUMNS = 2**20
 
 
@@ -58,7 +60,7 @@ class Batch(NamedTuple):
     def part(self, start: int, stop: int) -> "Batch":
         places = self.places[start:stop]
         whole = self.rows
-        rows = whole.part(start, stop) if isinstance(whole, ColumnTable) else whole[start:stop]
+        rows = whole.part(start, stop) if hasattr(whole, "part") else whole[start:stop]
         kept = {name: cells[start:stop] for name, cells in self.kept.items()}
         return self._replace(rows=rows, kept=kept, places=places)
 
@@ -72,6 +74,8 @@ class Selection:
     """For each feature that the model uses."""
     kept: list[int]
     categories: list[int]
+    feature_names: Sequence[str]
+    """A name for each feature, used or not."""
 
     @property
     def wanted(self) -> list[int]:
@@ -81,14 +85,9 @@ class Selection:
         declared = [n for n, position in self.features.items() if position in self.categories]
         return features.recoders(declared)
 
-    def table(
-        self, columns: Mapping[int, Column], features: Features, holder: Holder = "untyped"
-    ) -> ColumnTable:
+    def table(self, groups: Sequence[Group], holder: Holder = "untyped") -> FileTable:
         """The used features' columns, in a table that `Predictor` matches one to one."""
-        count = features.count or len(columns)
-        stand_in = next(iter(columns.values()))  # For the features that are never read.
-        names = features.names or [self.names[self.features.get(i, 0)] for i in range(count)]
-        return ColumnTable(names, [columns.get(n, stand_in) for n in range(count)], holder)
+        return FileTable(self.feature_names, groups, holder)
 
 
 def select_columns(
@@ -101,11 +100,13 @@ def select_columns(
 ) -> Selection:
     """Match by name if both sides have names. Else the features are all that no option names."""
     check_width(len(names))
-    kept = find_columns(options.keep, names)
-    aside = {*kept, *find_columns(options.drop, names)}
-    categories = find_columns(options.categories, names)
+    kept, dropped, categories = (
+        find_columns(wanted, names) if wanted else []
+        for wanted in (options.keep, options.drop, options.categories)
+    )
+    aside = {*kept, *dropped}
     if named and features.names is not None:
-        return Selection(names, features.positions_in(names), kept, categories)
+        return Selection(names, features.positions_in(names), kept, categories, features.names)
     positions = [p for p, name in enumerate(names) if p not in aside and name not in index_names]
     if not positions or len(positions) != (features.count or len(positions)):
         cause = "the file names no columns" if features.names else "the model stores no names"
@@ -116,12 +117,16 @@ def select_columns(
             + (advice if len(positions) > (features.count or 0) else "")
         )
     used = {i: position for i, position in enumerate(positions) if features.uses(i)}
-    return Selection(names, used, kept, categories)
+    own_names = features.names or [names[position] for position in positions]
+    return Selection(names, used, kept, categories, own_names)
 
 
 def check_width(count: int) -> None:
     if count > MOST_COLUMNS:
-        raise TreeOpError(f"the table has {count:,} columns, and the limit is {MOST_COLUMNS:,}")
+        raise TreeOpError(
+            f"the table has {count:,} columns, and the limit is {MOST_COLUMNS:,}: leave out those "
+            "that the model does not take, or save sparse rows as libsvm"
+        )
 
 
 def numbered_names(count: int) -> list[str]:
@@ -129,5 +134,6 @@ def numbered_names(count: int) -> list[str]:
     return [f"column{number}" for number in range(1, count + 1)]
 
 
-def rows_per_batch(n_columns: int) -> int:
-    return max(1, min(BATCH_ROWS, BATCH_CELLS // max(1, n_columns)))
+def rows_per_batch(n_columns: int, row_bytes: int = 0) -> int:
+    limits = BATCH_ROWS, BATCH_CELLS // max(1, n_columns), BATCH_BYTES // max(1, row_bytes)
+    return max(1, min(limits))

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from ort_treeop.tables.spellings import TRUTH, Speller
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")
 NUMBER = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
+_NUMBER = re.compile(NUMBER)
 _USUAL_GAPS = pa.array(["", "NA", "N/A", "NULL", "null", "None"])
 _CELLS_AT_ONCE = 2**16
 _MINUS_SIGN = "\u2212"
@@ -38,7 +39,7 @@ class CellReader:
         """Whether a cell is a number, with either decimal mark, or a mark for a missing one."""
         text = cell.strip().lower().replace(_MINUS_SIGN, "-")
         is_word = text in self._missing or text in TRUTH
-        return bool(text) and (is_word or bool(re.fullmatch(NUMBER, text.replace(",", "."))))
+        return bool(text) and (is_word or bool(_NUMBER.fullmatch(text.replace(",", "."))))
 
     def numbers(self, cells: pa.Array) -> NDArray[np.float64]:
         if not self._decimal_comma and not self._extra_missing:
@@ -49,18 +50,21 @@ class CellReader:
                 return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return self._cleaned(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
-    def many_numbers(self, columns: Sequence[pa.Array]) -> list[NDArray[np.float64]]:
-        """Short columns are read together. A `CellError` names one by its position."""
-        n_rows, results = len(columns[0]) if columns else 0, []
+    def many_numbers(
+        self, take: Callable[[Sequence[int]], pa.Array], positions: Sequence[int], n_rows: int
+    ) -> NDArray[np.float64]:
+        """A matrix. `take` gives columns end to end, and a `CellError` names one's position."""
+        columns = np.empty((len(positions), n_rows))
         step = max(1, _CELLS_AT_ONCE // max(1, n_rows))
-        for start in range(0, len(columns), step):
-            group = columns[start : start + step]
+        for start in range(0, len(positions), step):
+            group = positions[start : start + step]
             try:
-                results += list(self.numbers(pa.concat_arrays(group)).reshape(len(group), n_rows))
+                numbers = self.numbers(take(group))
             except CellError as error:
                 column, row = divmod(error.row, n_rows)
-                raise CellError(row, error.reason, start + column) from None
-        return results
+                raise CellError(row, error.reason, group[column]) from None
+            columns[start : start + step] = numbers.reshape(len(group), n_rows)
+        return columns.T
 
     def exact_numbers(self, cells: pa.Array) -> Column:
         """Numbers that serve as ids: whole ones stay integers, however large."""

@@ -3,10 +3,11 @@
 import contextlib
 import csv
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -16,17 +17,20 @@ from ort_treeop.predictor.inputs.columns import CellError, Column, placing
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.tables.batches import Batch, ReadOptions, Selection, select_columns
 from ort_treeop.tables.cells import CellReader
+from ort_treeop.tables.file_table import Group
 from ort_treeop.tables.header import HEAD_LINES, TextLayout, find_layout
 from ort_treeop.tables.text import BLOCK_CHARACTERS, LONGEST_LINE, TextFile, open_text
 
 HEAD_CHARACTERS = 2**16
-# Each column costs a fixed time in each block, so a wider table takes longer blocks.
-_CHARACTERS_A_COLUMN, _LONGEST_BLOCK = 2**13, 2**25
+# A column that is read by itself costs a fixed time in each block, so many take longer blocks.
+_CHARACTERS_A_COLUMN, _LONGEST_BLOCK = 2**13, 2**24
+WIDE = 512
+"""With more columns, the array that pyarrow's reader makes for each costs more than its cells."""
 
 
 class _Block(NamedTuple):
-    cells: dict[int, pa.Array]
-    """The strings of each column that is read, by its position."""
+    take: Callable[[Sequence[int]], pa.Array]
+    """Gives the strings of the columns at these positions, end to end."""
     lines: Sequence[int]
 
 
@@ -39,39 +43,45 @@ def read_delimited(path: Path, features: Features, options: ReadOptions) -> Iter
         layout = find_layout(head[:HEAD_LINES], features, options)
         names = layout.names
         chosen = select_columns(names, features, options, named=layout.has_header)
-        reader = CellReader(options)
-        for block in _Splitter(layout, chosen, options).blocks(head[layout.lines_above :], file):
+        typist = _Typist(chosen, features, options)
+        size = min((len(typist.singles) + len(chosen.kept)) * _CHARACTERS_A_COLUMN, _LONGEST_BLOCK)
+        splitter = _Splitter(layout, chosen, options)
+        for block in splitter.blocks(head[layout.lines_above :], file, max(size, BLOCK_CHARACTERS)):
             try:
-                columns = _typed_columns(block, chosen, features, reader)
+                rows = chosen.table(list(typist.groups(block)))
             except CellError as error:
                 raise TreeOpError(error.at("line", block.lines)) from error
-            kept = {names[position]: block.cells[position] for position in chosen.kept}
-            yield Batch(chosen.table(columns, features), kept, block.lines, file.progress())
+            kept = {names[position]: block.take([position]) for position in chosen.kept}
+            yield Batch(rows, kept, block.lines, file.progress())
 
 
-def _typed_columns(
-    block: _Block, chosen: Selection, features: Features, reader: CellReader
-) -> dict[int, Column]:
-    recoders = chosen.recoders(features)
-    dtypes = features.dtypes(len(chosen.features))
-    plain = [n for n in chosen.features if n not in recoders and dtypes[n].kind == "f"]
-    positions = [chosen.features[feature] for feature in plain]
-    try:
-        numbers = reader.many_numbers([block.cells[position] for position in positions])
-    except CellError as error:
-        name = chosen.names[positions[int(error.column or 0)]]
-        raise CellError(error.row, error.reason, name) from None
-    columns = dict(zip(plain, map(Column, numbers), strict=True))
-    for feature in sorted(chosen.features.keys() - columns.keys()):
-        position = chosen.features[feature]
-        cells, dtype, recoder = block.cells[position], dtypes[feature], recoders.get(feature)
-        with placing(chosen.names[position]):
-            if dtype.kind == "O" or (recoder and recoder.holds_text):
-                column = reader.categories(cells, recoder)
-            else:
-                column = reader.exact_numbers(cells)
-        columns[feature] = column._replace(categorical=recoder is not None)
-    return columns
+class _Typist:
+    """Reads the plain numbers as one matrix, and each of the `singles` by itself."""
+
+    def __init__(self, chosen: Selection, features: Features, options: ReadOptions) -> None:
+        self._chosen, self._reader = chosen, CellReader(options)
+        self._recoders = recoders = chosen.recoders(features)
+        self._dtypes = dtypes = features.dtypes(len(chosen.features))
+        self._plain = [n for n in chosen.features if n not in recoders and dtypes[n].kind == "f"]
+        self._positions = [chosen.features[feature] for feature in self._plain]
+        self.singles = sorted(chosen.features.keys() - set(self._plain))
+
+    def groups(self, block: _Block) -> Iterator[Group]:
+        reader, names = self._reader, self._chosen.names
+        if self._plain:
+            try:
+                numbers = reader.many_numbers(block.take, self._positions, len(block.lines))
+            except CellError as error:
+                raise CellError(error.row, error.reason, names[int(error.column or 0)]) from None
+            yield Group(self._plain, Column(numbers))
+        for feature in self.singles:
+            position, recoder = self._chosen.features[feature], self._recoders.get(feature)
+            with placing(names[position]):
+                if self._dtypes[feature].kind == "O" or (recoder and recoder.holds_text):
+                    column = reader.categories(block.take([position]), recoder)
+                else:
+                    column = reader.exact_numbers(block.take([position]))
+            yield Group([feature], column._replace(categorical=recoder is not None))
 
 
 class _Splitter:
@@ -89,10 +99,8 @@ class _Splitter:
         self._lines_read = layout.lines_above
         self._width: int | None = None
 
-    def blocks(self, head: list[str], file: TextFile) -> Iterator[_Block]:
-        """There is at least one block."""
-        size = min(len(self._layout.names) * _CHARACTERS_A_COLUMN, _LONGEST_BLOCK)
-        size = max(size, BLOCK_CHARACTERS)
+    def blocks(self, head: list[str], file: TextFile, size: int) -> Iterator[_Block]:
+        """Of about `size` characters. There is at least one."""
         lines = head + file.lines(size)
         while True:
             yield self._split_regular(lines) or self._split_any(lines, file)
@@ -104,8 +112,23 @@ class _Splitter:
         if self._layout.padded or self._width not in (None, width) or not delimiter.isascii():
             return None
         text = "".join(lines)
-        if not _is_regular(text, delimiter):
+        if not _is_regular(text, delimiter, bare=width > WIDE):
             return None
+        numbers = range(self._lines_read + 1, self._lines_read + 1 + len(lines))
+        block = (self._cut_at_delimiters if width > WIDE else self._read_columns)(text, numbers)
+        if block is not None:
+            self._lines_read, self._width = self._lines_read + len(lines), width
+        return block
+
+    def _cut_at_delimiters(self, text: str, numbers: range) -> _Block | None:
+        lines = pa.array(text.replace('"', "").removesuffix("\n").split("\n"))
+        rows, width = pc.split_pattern(lines, self._layout.delimiter), len(self._layout.names)
+        if (rows.value_lengths().to_numpy() != width).any():
+            return None
+        return _of_rows(rows.values, width, numbers)
+
+    def _read_columns(self, text: str, numbers: range) -> _Block | None:
+        delimiter, width = self._layout.delimiter, len(self._layout.names)
         names = list(map(str, range(width)))
         wanted = [names[position] for position in self._wanted]
         data = text.encode()
@@ -120,24 +143,22 @@ class _Splitter:
                     include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
                 ),
             )
-            if table.num_rows == len(lines):
-                first = self._lines_read + 1
-                self._lines_read, self._width = self._lines_read + len(lines), width
+            if table.num_rows == len(numbers):
                 arrays = table.combine_chunks().to_batches()[0].columns
                 cells = dict(zip(self._wanted, arrays, strict=True))
-                return _Block(cells, range(first, first + len(lines)))
+                return _Block(lambda some: pa.concat_arrays([cells[n] for n in some]), numbers)
         return None
 
     def _split_any(self, lines: list[str], file: TextFile) -> _Block:
         parser = csv.reader(
-            itertools.chain(
-                lines, file.single_lines()
-            ),  # A quoted cell may run past the block's end.
+            itertools.chain(lines, file.rest_of_row()),  # It may run past the block's end.
             delimiter=self._layout.delimiter,
             skipinitialspace=self._layout.padded,
             strict=True,
         )
-        rows, numbers = [], []
+        width = len(self._layout.names)
+        cells: list[str] = []
+        numbers = []
         while parser.line_num < len(lines):
             number = self._lines_read + parser.line_num + 1
             try:
@@ -149,14 +170,13 @@ class _Splitter:
             if "".join(row).strip():
                 self._check_width(row, number)
             elif self._is_row_of_missing_values(row, number):
-                row = [""] * len(self._layout.names)
+                row = [""] * width
             else:
                 continue
-            rows.append(row)
+            cells += row[:width]
             numbers.append(number)
         self._lines_read += parser.line_num
-        cells = {p: pa.array([row[p] for row in rows], pa.string()) for p in self._wanted}
-        return _Block(cells, numbers)
+        return _of_rows(pa.array(cells, pa.string()), width, numbers)
 
     def _check_width(self, row: list[str], number: int) -> None:
         """Rows may end in empty cells, but all alike: else a cell may have been cut in two."""
@@ -188,12 +208,23 @@ class _Splitter:
         return self._empty_rows == "score"
 
 
-def _is_regular(text: str, delimiter: str) -> bool:
-    """Whether no line is empty of values, and each quoted cell is whole and on one line."""
+def _of_rows(cells: pa.Array, width: int, lines: Sequence[int]) -> _Block:
+    """`cells` holds one whole row after another."""
+    starts = np.arange(len(lines)) * width
+    return _Block(lambda some: cells.take(np.add.outer(some, starts).ravel()), lines)
+
+
+def _is_regular(text: str, delimiter: str, bare: bool) -> bool:
+    """Whether no line is empty of values, and each quoted cell is whole and on one line.
+
+    bare: no cell may need its quotes.
+    """
     mark = f"\\x{ord(delimiter):02x}"
     block = pa.array([text.removesuffix("\n")], pa.large_string())
     if pc.match_substring_regex(block, rf'(?m)^[\s\pZ"{mark}]*$')[0].as_py():
         return False
-    cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'
+    plain = rf'[^"\n{mark}]*'
+    quoted = plain if bare else r'(?:[^"\n]|"")*'
+    cell = f'(?:"{quoted}"|{plain})'
     whole = rf"\A{cell}(?:[\n{mark}]{cell})*\z"
     return '"' not in text or bool(pc.match_substring_regex(block, whole)[0].as_py())

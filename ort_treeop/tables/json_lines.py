@@ -1,11 +1,13 @@
 """Read JSON Lines: an object for each row."""
 
 import functools
+import itertools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ort_treeop.errors import TreeOpError
@@ -14,13 +16,13 @@ from ort_treeop.predictor.inputs.columns import CellError, Column, as_objects, p
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import Spelling
 from ort_treeop.tables.batches import (
-    BATCH_CELLS,
     Batch,
     ReadOptions,
-    Selection,
     check_width,
+    rows_per_batch,
     select_columns,
 )
+from ort_treeop.tables.file_table import Group
 from ort_treeop.tables.spellings import Speller
 from ort_treeop.tables.text import open_text
 
@@ -29,29 +31,23 @@ Record = dict[str, Any]
 
 def read_json_lines(path: Path, features: Features, options: ReadOptions) -> Iterator[Batch]:
     """Some writers leave out a null, so the columns are the keys of all of the first block."""
-    chosen: Selection | None = None
+    reader: _RecordReader | None = None
     with open_text(path, options.encoding) as file:
         for first_line, lines in file.blocks():
             numbers = [n for n, line in enumerate(lines, first_line) if not line.isspace()]
             records = [_parse(lines[number - first_line], number) for number in numbers]
             if not records:
                 continue
-            if chosen is None:
-                chosen = select_columns(_names(records, features.spelling), features, options)
-                spellers = {
-                    feature: Speller(recoder, options.lookalikes)
-                    for feature, recoder in chosen.recoders(features).items()
-                    if recoder.holds_text and feature in chosen.features
-                }
-            step = max(1, BATCH_CELLS // len(chosen.wanted))
+            reader = reader or _RecordReader(_names(records, features.spelling), features, options)
+            step = reader.step
             for start in range(0, len(records), step):
                 part, places = records[start : start + step], numbers[start : start + step]
                 try:
-                    batch = _batch(part, chosen, features, spellers)
+                    batch = reader.batch(part)
                 except CellError as error:
                     raise TreeOpError(error.at("line", places)) from None
                 yield batch._replace(places=places, progress=file.progress())
-    if chosen is None:
+    if reader is None:
         raise TreeOpError("the file has no rows")
 
 
@@ -82,26 +78,56 @@ def _names(records: Sequence[Record], spelling: Spelling) -> list[str]:
     return list(names)
 
 
-def _batch(
-    records: list[Record], chosen: Selection, features: Features, spellers: dict[int, Speller]
-) -> Batch:
-    spelling, known = functools.cache(features.spelling), set(chosen.names)
-    if not all(map(known.issuperset, records)):
-        usual = {spelling(name): name for name in chosen.names}
-        records = [
+class _RecordReader:
+    def __init__(self, names: list[str], features: Features, options: ReadOptions) -> None:
+        self._chosen = chosen = select_columns(names, features, options)
+        self._spelling, self._known = features.spelling, set(names)
+        self.step = rows_per_batch(len(chosen.wanted))
+        recoders = chosen.recoders(features)
+        self._spellers = {
+            feature: Speller(recoder, options.lookalikes)
+            for feature, recoder in recoders.items()
+            if recoder.holds_text
+        }
+        apart = {n for n, p in chosen.features.items() if n in recoders or p in chosen.categories}
+        self._singles = sorted(apart)
+        self._plain = [feature for feature in chosen.features if feature not in apart]
+        self._plain_keys = [names[chosen.features[feature]] for feature in self._plain]
+
+    def batch(self, records: list[Record]) -> Batch:
+        chosen, groups = self._chosen, []
+        if not all(map(self._known.issuperset, records)):
+            records = self._respelled(records)
+
+        def cells(position: int) -> list[Any]:
+            return [record.get(chosen.names[position]) for record in records]
+
+        if keys := self._plain_keys:
+            values = itertools.chain.from_iterable(map(record.get, keys) for record in records)
+            matrix = np.fromiter(values, object, len(records) * len(keys))
+            groups.append(Group(self._plain, Column(matrix.reshape(-1, len(keys)))))
+        for feature in self._singles:
+            position = chosen.features[feature]
+            column = as_objects(cells(position))
+            if speller := self._spellers.get(feature):
+                with placing(chosen.names[position]):
+                    column = map_cells(Column(column), _remembering(speller), object)
+            groups.append(Group([feature], Column(column, None, position in chosen.categories)))
+        kept = {
+            chosen.names[p]: pa.array(map(_as_text, cells(p)), pa.string()) for p in chosen.kept
+        }
+        return Batch(chosen.table(groups), kept, (), None, "line")
+
+    def _respelled(self, records: list[Record]) -> list[Record]:
+        spelling, known, usual = functools.cache(self._spelling), self._known, self._usual_names
+        return [
             {usual.get(spelling(k), k): v for k, v in record.items() if k not in known} | record
             for record in records
         ]
-    cells = {p: [record.get(chosen.names[p]) for record in records] for p in chosen.wanted}
-    columns = {}
-    for feature, position in chosen.features.items():
-        values = as_objects(cells[position])
-        if feature in spellers:
-            with placing(chosen.names[position]):
-                values = map_cells(Column(values), _remembering(spellers[feature]), object)
-        columns[feature] = Column(values, categorical=position in chosen.categories)
-    kept = {chosen.names[p]: pa.array(map(_as_text, cells[p]), pa.string()) for p in chosen.kept}
-    return Batch(chosen.table(columns, features), kept, (), None, "line")
+
+    @functools.cached_property
+    def _usual_names(self) -> dict[str, str]:
+        return {self._spelling(name): name for name in self._chosen.names}
 
 
 def _remembering(speller: Speller) -> Callable[[Any], Any]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.column_types import Holder
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.nodes import tree_nodes
 from ort_treeop.graphs.walking import feature_lists
@@ -18,9 +19,13 @@ from ort_treeop.metadata import Metadata
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.names import find_columns
+from ort_treeop.predictor.inputs.sparse import SparseTable
 from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch
 from ort_treeop.tables.cells import NUMBER, CellReader
 from ort_treeop.tables.text import open_text
+
+WIDE = 1024
+"""Narrower rows are made dense, since sparse ones make Predictor load the trees a second time."""
 
 
 class _Entries(NamedTuple):
@@ -32,6 +37,35 @@ class _Entries(NamedTuple):
     indexes: NDArray[Any]
     values: NDArray[Any]
     progress: float | None
+
+
+class _Csr(NamedTuple):
+    """What `SparseTable` reads of SciPy's matrix, as SciPy need not be installed."""
+
+    indptr: NDArray[Any]
+    indices: NDArray[Any]
+    data: NDArray[Any]
+    shape: tuple[int, int]
+    dtype: np.dtype
+
+
+class SparseRows(SparseTable):
+    """Costs by its entries, and gives the answers of the dense array."""
+
+    def __init__(self, matrix: _Csr, absent: float) -> None:
+        super().__init__(matrix, absent)
+        self.tells_gaps_apart = True
+
+    def holder(self, position: int) -> Holder:
+        return "array"
+
+    def as_array(self) -> NDArray[Any]:
+        return self.rows(0, self.n_rows)
+
+    def part(self, start: int, stop: int) -> "SparseRows":
+        ends = self.matrix.indptr[start : stop + 1]
+        shape = len(ends) - 1, self.matrix.shape[1]
+        return SparseRows(self.matrix._replace(indptr=ends, shape=shape), self.absent)
 
 
 def shown_first_index(path: Path, features: Features, options: ReadOptions) -> int | None:
@@ -57,17 +91,19 @@ def splits_on_first_column(model: onnx.ModelProto, metadata: Metadata) -> bool:
 def read_libsvm(path: Path, features: Features, options: ReadOptions) -> Iterator[Batch]:
     width, first_index = _width(features), options.first_index or 0
     keeps_target = bool(find_columns(options.keep, ["target"]))
-    step = rows_per_batch(width)
     for entries in _blocks(path, options):
         columns = entries.indexes - first_index
         _check_columns(entries, columns, width, first_index)
-        for start in range(0, max(1, len(entries.lines)), step):
-            lines = entries.lines[start : start + step]
-            pairs = slice(*np.searchsorted(entries.rows, [start, start + step]))
-            dense = np.full((len(lines), width), features.absent)
-            dense[entries.rows[pairs] - start, columns[pairs]] = entries.values[pairs]
-            kept = {"target": entries.targets[start : start + step]} if keeps_target else {}
-            yield Batch(dense, kept, lines.tolist(), entries.progress)
+        n_rows, values = len(entries.lines), entries.values
+        ends = np.searchsorted(entries.rows, np.arange(n_rows + 1))
+        matrix = _Csr(ends, columns, values, (n_rows, width), values.dtype)
+        kept = {"target": entries.targets} if keeps_target else {}
+        rows = SparseRows(matrix, features.absent)
+        whole = Batch(rows, kept, entries.lines.tolist(), entries.progress)
+        step = rows_per_batch(1 if width > WIDE else width)
+        for start in range(0, max(1, n_rows), step):
+            batch = whole.part(start, start + step)
+            yield batch if width > WIDE else batch._replace(rows=batch.rows.as_array())
 
 
 def _width(features: Features) -> int:

@@ -1,26 +1,21 @@
 """Read a Parquet file, or a folder of them as Spark, Dask and Arrow write it."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ort_treeop.conversion.sources import naming
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.frames import arrow_column, pandas_index_names
-from ort_treeop.tables.batches import Batch, ReadOptions, rows_per_batch, select_columns
+from ort_treeop.tables.batches import Batch, ReadOptions, select_columns
+from ort_treeop.tables.file_table import Group
+from ort_treeop.tables.parquet_columns import ColumnReader
 
-_BATCH_BYTES = 2**25
-_SMALL_CHUNK_BYTES = 2**22
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def read_parquet(path: Path, features: Features, options: ReadOptions) -> Iterator[Batch]:
@@ -62,60 +57,31 @@ def _read_file(
 def _batches(
     file: pa.NativeFile, partition: dict[str, str | None], features: Features, options: ReadOptions
 ) -> Iterator[Batch]:
-    outline = pq.ParquetFile(file)
-    schema, total = outline.schema_arrow, outline.metadata.num_rows
+    reader = ColumnReader(file)
+    schema, total = reader.schema, reader.n_rows
     partition = {name: value for name, value in partition.items() if name not in schema.names}
     names = [*schema.names, *partition]
     chosen = select_columns(names, features, options, index_names=pandas_index_names(schema))
-    wanted = sorted({names[position] for position in chosen.wanted}.difference(partition))
-    if sum(map(set(wanted).__contains__, names)) != len(wanted):
+    wanted = {names[position] for position in chosen.wanted}
+    if sum(map(wanted.__contains__, names)) != len(wanted):
         raise TreeOpError("two of the file's columns have the same name")
-    texts = [name for name in wanted if schema.field(name).type in _TEXT_TYPES]
-    coded, step = _plan_text(outline.metadata, texts, rows_per_batch(len(wanted)))
-    parquet = pq.ParquetFile(file, read_dictionary=coded, buffer_size=2**16, pre_buffer=False)
-    batches = parquet.iter_batches(step, columns=wanted, use_threads=False)
+    used = {names[position]: feature for feature, position in chosen.features.items()}
+    kept_names = [names[position] for position in chosen.kept]
+    declared = {names[position] for position in chosen.categories}
 
-    done, kept_names = 0, [names[position] for position in chosen.kept]
-    for whole in batches if total else [parquet.schema_arrow.empty_table()]:
-        for batch in _short_enough(whole, [name for name in coded if name in kept_names]):
-            cells = dict(zip(batch.schema.names, batch.columns, strict=True))
-            for name, value in partition.items():
-                cells[name] = pa.repeat(pa.scalar(value, pa.string()), batch.num_rows)
-            columns = {}
-            for feature, position in chosen.features.items():
-                column = arrow_column(cells[names[position]])
-                is_typed = column.categorical and names[position] not in coded
-                columns[feature] = column._replace(
-                    categorical=is_typed or position in chosen.categories
-                )
-            kept = {
-                name: cells[name].cast(schema.field(name).type) if name in coded else cells[name]
-                for name in kept_names
-            }
-            first, done = done + 1, done + batch.num_rows
-            rows = chosen.table(columns, features, "pandas")
-            yield Batch(rows, kept, range(first, done + 1), done / max(1, total), "row")
-
-
-def _plan_text(metadata: pq.FileMetaData, texts: list[str], step: int) -> tuple[list[str], int]:
-    """The text columns to read as codes, since a small chunk may stand for any amount of text; and
-    how many rows of the others make a batch."""
-    large = set()
-    for group in map(metadata.row_group, range(metadata.num_row_groups if texts else 0)):
-        chunks = map(group.column, range(group.num_columns))
-        sizes = {c.path_in_schema: c.total_uncompressed_size for c in chunks}
-        own = [name for name in texts if sizes.get(name, 0) > _SMALL_CHUNK_BYTES]
-        large.update(own)
-        if own:
-            step = min(step, max(1, _BATCH_BYTES * group.num_rows // sum(sizes[n] for n in own)))
-    return [name for name in texts if name not in large], step
-
-
-def _short_enough(batch: pa.RecordBatch, coded: list[str]) -> Iterator[pa.RecordBatch]:
-    """Parts in which these columns, once spelled out, fit in a batch."""
-    sizes = np.zeros(batch.num_rows, np.int64)
-    for cells in map(batch.column, coded if batch.num_rows else ()):
-        sizes += pc.binary_length(cells.dictionary).take(cells.indices).fill_null(0).to_numpy()
-    cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BATCH_BYTES)) + 1
-    for start, stop in itertools.pairwise([0, *cuts.tolist(), batch.num_rows]):
-        yield batch.slice(start, stop - start)
+    done = 0
+    for n_rows, groups, cells in reader.pieces(
+        {name: feature for name, feature in used.items() if name not in partition},
+        [name for name in kept_names if name not in partition],
+        declared,
+        may_code=all(each.dtype.kind != "O" for each in features.inputs),
+    ):
+        for name, value in partition.items():
+            cells[name] = pa.repeat(pa.scalar(value, pa.string()), n_rows)
+            if name in used:
+                column = arrow_column(cells[name])._replace(categorical=name in declared)
+                groups.append(Group([used[name]], column))
+        rows = chosen.table(sorted(groups, key=lambda group: group.features[0]), "pandas")
+        kept = {name: cells[name] for name in kept_names}
+        first, done = done + 1, done + n_rows
+        yield Batch(rows, kept, range(first, done + 1), done / max(1, total), "row")

@@ -13,8 +13,14 @@ from ort_treeop.predictor.inputs.table import ColumnTable
 from ort_treeop.predictor.loaded import LoadedModel
 from ort_treeop.tables.batches import Batch, ReadOptions
 from ort_treeop.tables.delimited import read_delimited
+from ort_treeop.tables.file_table import FileTable
 from ort_treeop.tables.json_lines import read_json_lines
-from ort_treeop.tables.libsvm import read_libsvm, shown_first_index, splits_on_first_column
+from ort_treeop.tables.libsvm import (
+    SparseRows,
+    read_libsvm,
+    shown_first_index,
+    splits_on_first_column,
+)
 from ort_treeop.tables.npy import read_npy
 from ort_treeop.tables.parquet import read_parquet
 
@@ -55,7 +61,9 @@ def read_rows(data: Path, model: LoadedModel, options: ReadOptions) -> Any:
                 parts.append(batch.rows)
                 for _ in model.feeds(batch.rows):
                     pass
-    return ColumnTable.joined(parts) if isinstance(parts[0], ColumnTable) else np.vstack(parts)
+    if isinstance(parts[0], FileTable):
+        return ColumnTable.joined([part.by_column() for part in parts])
+    return np.vstack([p.as_array() if isinstance(p, SparseRows) else p for p in parts])
 
 
 def _format_of(data: Path) -> str:

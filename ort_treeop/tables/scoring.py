@@ -23,6 +23,7 @@ from ort_treeop.tables.reasons import Reasons
 from ort_treeop.tables.writers import write_csv, write_parquet
 
 _OUTPUT_DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+MOST_OUTPUT_COLUMNS = 2**17
 
 
 class Scorer:
@@ -43,17 +44,21 @@ class Scorer:
         options, n_rows, step = dataclasses.replace(self._options, keep=read), 0, 0
         with naming(data):
             for batch in read_batches(data, self._predictor._loaded, options):
-                if not step:  # A narrow file may have a wide output, such as a thousand classes.
-                    width = self._score(batch.part(0, 1)).num_columns
-                    step = rows_per_batch(
-                        width + (self._reasons.values_a_row if self._reasons else 0)
-                    )
+                step = step or self._rows_at_once(batch)
                 count = len(batch.places)
                 for start in range(0, max(1, count), step):
                     yield self._score(batch.part(start, start + step) if count > step else batch)
                 n_rows += count
                 bar.set_description_str(f"{n_rows:,} rows", refresh=False)
                 bar.update(min(1.0, batch.progress or 0) - bar.n)
+
+    def _rows_at_once(self, batch: Batch) -> int:
+        """A narrow file may have a wide output, such as a thousand classes, or long labels."""
+        width = self._score(batch.part(0, 1)).num_columns
+        width += self._reasons.values_a_row if self._reasons else 0
+        classes = self._predictor._loaded.outputs.classes
+        texts = (labels.tolist() for labels in classes if labels.dtype.kind in "OU")
+        return rows_per_batch(width, sum(max(len(str(label)) for label in each) for each in texts))
 
     def _score(self, batch: Batch) -> pa.Table:
         names = list(batch.kept)
@@ -64,6 +69,12 @@ class Scorer:
             added = {}
             if self._reasons:
                 added = self._reasons.columns(batch.rows, offsets, predicted.get("label"))
+        if (count := len(predicted) + len(added)) > MOST_OUTPUT_COLUMNS:
+            remedy = "ask --explain for fewer reasons, or " if added else ""
+            raise TreeOpError(
+                f"the output would have {count:,} columns, and the limit is "
+                f"{MOST_OUTPUT_COLUMNS:,}: {remedy}use ort_treeop.Predictor, which gives a matrix"
+            )
         columns = {}
         for position in find_columns(self._options.keep, names):
             name = names[position]

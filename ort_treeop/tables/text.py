@@ -31,7 +31,8 @@ class TextFile:
         if lines and len(longest := max(lines, key=len)) > LONGEST_LINE:
             raise TreeOpError(
                 f"line {self._n_lines + lines.index(longest) + 1} has more than {LONGEST_LINE:,} "
-                "characters, which is the limit"
+                "characters, which is the limit: if the file is a table with a row on each line, "
+                "save it as Parquet"
             )
         self._n_lines += len(lines)
         return lines
@@ -41,8 +42,15 @@ class TextFile:
         while lines := self.lines(BLOCK_CHARACTERS):
             yield self._n_lines - len(lines) + 1, lines
 
-    def single_lines(self) -> Iterator[str]:
+    def rest_of_row(self) -> Iterator[str]:
+        """One line at a time, for a row whose quoted cells hold line ends."""
+        size = 0
         while lines := self.lines(1):
+            if (size := size + sum(map(len, lines))) > LONGEST_LINE:
+                raise TreeOpError(
+                    f"the row that reaches line {self._n_lines} has more than {LONGEST_LINE:,} "
+                    "characters, which is the limit: look above it for a quote that is not closed"
+                )
             yield from lines
 
     def progress(self) -> float | None:

@@ -13,7 +13,7 @@ import pytest
 import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
 
-from ort_treeop.tables import batches, delimited, text, writers
+from ort_treeop.tables import batches, delimited, libsvm, npy, text, writers
 from tests.predict.trainers import assert_close, new_model, numeric_rows, shops_and_grades
 
 X, Y = numeric_rows()
@@ -30,6 +30,7 @@ def small_batches(monkeypatch, tmp_path):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 4000)
     monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 3000)
     monkeypatch.setattr(delimited, "_CHARACTERS_A_COLUMN", 1)
+    monkeypatch.setattr(npy, "MAPPED_BYTES", 5000)
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 5000)
     monkeypatch.setattr(writers, "ROW_GROUP_BYTES", 2000)
     monkeypatch.chdir(tmp_path)
@@ -160,13 +161,17 @@ def test_lightgbm_category_columns_can_be_named(predict, saved):
 
 @pytest.mark.parametrize("zero_based", [True, False])
 @pytest.mark.parametrize("trainer", ["xgboost", "lightgbm"])
-def test_libsvm_counts_from_what_the_file_shows(trainer, zero_based, predict, saved):
+def test_libsvm_counts_from_what_the_file_shows(trainer, zero_based, predict, saved, monkeypatch):
     trained = new_model(trainer).fit(SPARSE, Y)
     queries = np.arange(200)
     dump_svmlight_file(SPARSE, Y, "r.svm", zero_based=zero_based, comment="x", query_id=queries)
     got = pd.read_csv(io.StringIO(predict(saved(trained), "r.svm", "--keep", "target")))
     assert_close(got["prediction"].to_numpy(), trained.predict(SPARSE))
     assert_close(got["target"].to_numpy(), Y)
+    words = saved(trained), "r.svm", "--keep", "target"
+    dense = predict(*words)
+    monkeypatch.setattr(libsvm, "WIDE", 1)
+    assert predict(*words) == dense
 
 
 def test_libsvm_that_could_count_either_way(predict, unnamed, saved, tmp_path):

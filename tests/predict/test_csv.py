@@ -85,7 +85,9 @@ def expected(regressor):
 
 
 @pytest.mark.parametrize("form", SAME_AS_CLEAN)
-def test_gives_the_clean_files_result(form, score, expected):
+def test_gives_the_clean_files_result(form, score, expected, monkeypatch):
+    assert_close(score(SAME_AS_CLEAN[form]), expected)
+    monkeypatch.setattr(delimited, "WIDE", 1)
     assert_close(score(SAME_AS_CLEAN[form]), expected)
 
 
@@ -127,7 +129,9 @@ def test_names_the_option_that_reads_the_file(text, encoding, option, score, exp
         ("\n\n", "no header and no rows"),
     ],
 )
-def test_a_fault_is_reported_by_place(text, message, score):
+def test_a_fault_is_reported_by_place(text, message, score, monkeypatch):
+    assert message in score(text, refused=True)
+    monkeypatch.setattr(delimited, "WIDE", 1)
     assert message in score(text, refused=True)
 
 

@@ -1,19 +1,16 @@
-"""JSON Lines, folders of Parquet files, and the limits on what a file may ask for."""
+"""JSON Lines, and Parquet files and folders."""
 
 import gzip
 import io
 import json
-import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ort_treeop.cli.main import main
-from tests.kernel.harness import in_subprocess
+from ort_treeop.tables import batches, parquet_columns
 from tests.predict.trainers import assert_close
 
 
@@ -87,68 +84,39 @@ def test_a_partition_is_a_column(model, regressor, flowers, predict):
     assert_close(result["prediction"].to_numpy(), regressor.predict(flowers[0]))
 
 
-def test_compare_reads_what_predict_does(model, flowers, capsys):
-    flowers[0].to_json("rows.jsonl", orient="records", lines=True)
-    assert main(["compare", str(model), "--data", "rows.jsonl"]) == 0
-    assert "300 from rows.jsonl" in capsys.readouterr().out
+@pytest.mark.parametrize("slab", [128, 1])
+@pytest.mark.parametrize(
+    "storage",
+    [
+        {},
+        {"use_dictionary": False},
+        {"use_dictionary": False, "column_encoding": {"region": "DELTA_BYTE_ARRAY"}},
+    ],
+    ids=["dictionary", "plain", "delta"],
+)
+def test_parquet_columns_stay_in_step_however_each_is_cut(
+    storage, slab, model, regressor, flowers, predict, monkeypatch
+):
+    for name, value in {"SLAB_COLUMNS": slab, "HELD_CELLS": 250, "SPOOL_BYTES": 99}.items():
+        monkeypatch.setattr(parquet_columns, name, value)
+    monkeypatch.setattr(parquet_columns, "BATCH_BYTES", 500)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 50)
+    rows = flowers[0].astype({"region": object})
+    rows = rows.assign(id=range(300), tags=[["t" * (n % 40)] for n in range(300)])
+    table = pa.Table.from_pandas(rows)
+    with pq.ParquetWriter("rows.parquet", table.schema, **storage) as writer:
+        for start, stop in [(0, 170), (170, 170), (170, 171), (171, 240), (240, 300)]:
+            writer.write_table(table[start:stop])
+    predict(model, "rows.parquet", "--keep", "id,tags,region", "-o", "out.parquet")
+    result = pq.read_table("out.parquet")
+    for name in ("id", "tags", "region"):
+        assert result[name].to_pylist() == rows[name].tolist()
+    assert_close(result["prediction"].to_numpy(), regressor.predict(flowers[0]))
 
 
-def score_under_a_cap():
-    import contextlib
-    import resource
-    import tempfile
-
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder
-
-    from ort_treeop import convert
-    from tests.predict.trainers import new_model, numeric_rows
-
-    def run(model, data, *options):
-        errors = io.StringIO()
-        with contextlib.redirect_stderr(errors):
-            main(["predict", model, data, "--threads", "1", "-o", "out.parquet", *options])
-        return errors.getvalue()
-
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        X, Y = numeric_rows()
-        shops = pd.DataFrame({"shop": [f"shop {n % 20_000}" for n in range(100_000)]})
-        models = {
-            "plain": new_model("forest").fit(X, Y),
-            "linear": new_model("lightgbm", n_estimators=500, linear_tree=True).fit(X, Y),
-            "one_hot": make_pipeline(OneHotEncoder(), new_model("forest", max_depth=6)).fit(
-                shops[:20_000], np.arange(20_000) % 7
-            ),
-        }
-        for name, model in models.items():
-            Path(name).write_bytes(convert(model).SerializeToString())
-        shops.to_csv("shops.csv", index=False)
-        np.save("long.npy", np.tile(X, (300, 1)))
-        np.save("wide.npy", np.zeros((0, 10**9), np.int8))
-        for name in ("line.csv.gz", "line.svm.gz", "line.jsonl.gz"):
-            Path(name).write_bytes(gzip.compress(b"1," * 2**22) * 400)
-        Path("wide.csv").write_text("1," * 2**21)
-        Path("digits.csv").write_text("a,b,c,d,e\n1,2,3,4," + "1" * 200_000 + "x\n")
-        notes = pa.DictionaryArray.from_arrays([0] * 20_000, ["long " * 10_000])
-        table = pa.table({**dict(zip("abcd", np.tile(X, (100, 1)).T, strict=True)), "note": notes})
-        pq.write_table(table, "notes.parquet", store_schema=False)
-
-        run("plain", "digits.csv", "--drop", "e")
-        in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**29,) * 2)
-        assert run("one_hot", "shops.csv", "--header") == ""
-        assert run("linear", "long.npy") == ""
-        assert run("plain", "digits.csv", "--drop", "e") == ""
-        assert run("plain", "notes.parquet", "--keep", "note") == ""
-        for name in ("wide.npy", "wide.csv"):
-            assert "the limit is 1,048,576" in run("plain", name)
-        for name in ("line.csv.gz", "line.svm.gz", "line.jsonl.gz"):
-            assert "line 1 has more than 16,777,216 characters" in run("plain", name)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space as Linux does")
-def test_a_file_is_scored_or_refused_within_half_a_gigabyte(monkeypatch):
-    # Arrow's own allocator reserves address space that it never touches.
-    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")
-    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
-    in_subprocess(score_under_a_cap)
+def test_a_spool_that_cannot_be_written_is_named(model, flowers, predict, monkeypatch):
+    for name in ("SLAB_COLUMNS", "HELD_CELLS", "SPOOL_BYTES"):
+        monkeypatch.setattr(parquet_columns, name, 1)
+    monkeypatch.setattr("tempfile.tempdir", "no such folder")
+    flowers[0].to_parquet("rows.parquet")
+    assert "set TMPDIR" in predict(model, "rows.parquet", refused=True)

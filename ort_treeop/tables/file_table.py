@@ -1,0 +1,89 @@
+"""A batch of a file's rows, held so that a wide one takes no step of Python for each column."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ort_treeop.conversion.column_types import Holder
+from ort_treeop.predictor.inputs.columns import Column
+from ort_treeop.predictor.inputs.table import BlockReader, ColumnTable, Table, as_index
+
+
+class Group(NamedTuple):
+    """One feature's column, or several of one type, whose `values` are then a matrix."""
+
+    features: list[int]
+    column: Column
+
+    def part(self, start: int, stop: int) -> "Group":
+        return Group(self.features, self.column.part(start, stop))
+
+
+class FileTable(Table):
+    """Has a column for each feature. The very first stands in for those that are never read."""
+
+    tells_gaps_apart = is_by_column = False
+
+    def __init__(self, names: Sequence[str], groups: Sequence[Group], holder: Holder) -> None:
+        self._names, self._groups, self._holder = names, groups, holder
+        first = groups[0].column
+        self.n_rows = len(first.values if first.codes is None else first.codes)
+        types = [
+            (n, c.values.dtype, c.values.ndim, c.codes is None, c.categorical) for n, c in groups
+        ]
+        self.schema = names, types, holder
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self._names
+
+    def read(self, position: int, start: int, stop: int) -> Column:
+        column = self._column(position)
+        if column.values.ndim == 1:
+            return column.part(start, stop)
+        return Column(column.values[start:stop, self._places[1][position]])
+
+    def holder(self, position: int) -> Holder:
+        is_extension = self._holder == "pandas" and self.block_type(position) is None
+        return "extension" if is_extension else self._holder
+
+    def block_type(self, position: int) -> np.dtype | None:
+        values, codes, categorical, _ = self._column(position)
+        is_plain = codes is None and not categorical and values.dtype.kind in "biuf"
+        return values.dtype if is_plain or values.ndim == 2 else None
+
+    def block_reader(self, positions: Sequence[int]) -> BlockReader:
+        group_of, place_in = (each[list(positions)] for each in self._places)
+        used, order = np.unique(group_of, return_inverse=True)
+        firsts = np.cumsum([0, *(len(self._groups[n].features) for n in used)])
+        index = as_index(firsts[order] + place_in)
+
+        def read(table: FileTable, start: int, stop: int) -> NDArray[Any]:
+            parts = [np.atleast_2d(table._groups[n].column.values[start:stop].T) for n in used]
+            return (parts[0] if len(parts) == 1 else np.concatenate(parts))[index].T
+
+        return read
+
+    def part(self, start: int, stop: int) -> "FileTable":
+        groups = [group.part(start, stop) for group in self._groups]
+        return FileTable(self._names, groups, self._holder)
+
+    def by_column(self) -> ColumnTable:
+        columns = [self.read(position, 0, self.n_rows) for position in range(len(self._names))]
+        return ColumnTable(self._names, columns, self._holder)
+
+    def _column(self, position: int) -> Column:
+        return self._groups[self._places[0][position]].column
+
+    @functools.cached_property
+    def _places(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Each feature's group, and its place there."""
+        group_of, place_in = np.zeros((2, len(self._names)), np.intp)
+        features = np.concatenate([group.features for group in self._groups])
+        sizes = np.array([len(group.features) for group in self._groups])
+        group_of[features] = np.arange(len(sizes)).repeat(sizes)
+        place_in[features] = np.arange(len(features)) - (sizes.cumsum() - sizes).repeat(sizes)
+        return group_of, place_in
