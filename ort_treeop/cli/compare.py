@@ -17,7 +17,9 @@ from ort_treeop.forest.nodes import tree_nodes
 from ort_treeop.graphs.builder import drop_outputs
 from ort_treeop.graphs.matrix_input import take_matrix
 from ort_treeop.graphs.walking import graph_inputs
+from ort_treeop.metadata import read_metadata
 from ort_treeop.predictor.loaded import LoadedModel
+from ort_treeop.predictor.signature import widest_row
 from ort_treeop.probes.cells import Feeds
 from ort_treeop.probes.difference import DEFAULT_TOLERANCE, Difference, compare_output
 from ort_treeop.probes.rows import Probes
@@ -25,6 +27,8 @@ from ort_treeop.tools.compare.data import read_feeds
 from ort_treeop.tools.compare.trial import TIME_LIMIT, Failure, Trial, fixed_batch, run_trial
 
 DEFAULT_ROWS = 10_240
+DEFAULT_BYTES = 2**27
+"""Fewer rows are made by default, if they or a value of the graph would take more than this."""
 EXIT_DIFFERENT = 1
 MOST_VALUES_SHOWN = 40
 
@@ -40,8 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "--rows",
         type=int,
-        default=DEFAULT_ROWS,
-        help="how many rows to make around the model's thresholds (default: %(default)s)",
+        help="how many rows to make around the model's thresholds "
+        f"(default: {DEFAULT_ROWS}, or fewer for a very wide model)",
     )
     parser.add_argument(
         "--tolerance",
@@ -65,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.rows < 1:
+    if arguments.rows is not None and arguments.rows < 1:
         raise TreeOpError(f"--rows must be 1 or more, not {arguments.rows}")
     if not 0 <= arguments.tolerance < np.inf:
         raise TreeOpError(f"--tolerance must be a number from 0, not {arguments.tolerance}")
@@ -121,7 +125,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _feeds(model: onnx.ModelProto, probes: Probes, arguments: argparse.Namespace) -> Feeds:
-    if arguments.data and arguments.data.suffix.lower() in (".npy", ".npz") and not arguments.drop:
+    if arguments.data and _holds_feeds(model, arguments):
         return read_feeds(arguments.data, model)
     if arguments.data:
         loaded = LoadedModel(model, 1, absent=arguments.absent, as_written=True)
@@ -131,8 +135,18 @@ def _feeds(model: onnx.ModelProto, probes: Probes, arguments: argparse.Namespace
         if not len(next(iter(feeds.values()))):
             raise TreeOpError(f"{arguments.data} holds no rows")
         return {name: np.ascontiguousarray(rows) for name, rows in feeds.items()}
-    rounding_up = -arguments.rows % (fixed_batch(model) or 1)
-    return probes.feeds(arguments.rows + rounding_up)
+    row_bytes = max(widest_row(model), probes.cells.width * probes.cells.dtype.itemsize)
+    count = arguments.rows or max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // row_bytes))
+    return probes.feeds(count + -count % (fixed_batch(model) or 1))
+
+
+def _holds_feeds(model: onnx.ModelProto, arguments: argparse.Namespace) -> bool:
+    """Whether the data goes to the graph as it is, and not by way of `predict`'s readers."""
+    suffix, metadata = arguments.data.suffix.lower(), read_metadata(model)
+    if arguments.drop or suffix != ".npy":
+        return suffix == ".npz" and not arguments.drop
+    has_categories = bool(metadata and metadata.categories)
+    return len(graph_inputs(model.graph)) == 1 and not has_categories
 
 
 def _say(label: str, text: str) -> None:
