@@ -21,8 +21,10 @@ from ort_treeop.predictor.inputs.frames import arrow_column
 from ort_treeop.tables.batches import BATCH_BYTES, rows_per_batch
 from ort_treeop.tables.file_table import Group
 
-SLAB_COLUMNS = 128
+SLAB_COLUMNS = 64
+_SLABS_AT_ONCE = 2
 HELD_CELLS = 2**24
+"""So much of a wide row group stays in memory, and the rest is spooled."""
 SPOOL_BYTES = 2**24
 """A larger spool moves from memory to a file."""
 _SMALL_CHUNK_BYTES = 2**22
@@ -88,16 +90,17 @@ class ColumnReader:
         def read_wide() -> Iterator[Piece]:
             file, tall = self._open(coded), _power_of_two(rows_per_batch(SLAB_COLUMNS))
             for number in everything:
-                fits = self._metadata.row_group(number).num_rows * len(features) <= HELD_CELLS
+                n_held = HELD_CELLS // max(1, self._metadata.row_group(number).num_rows)
                 with _open_spool() as spool:
                     streams = []
                     for slab in own:
                         cut = _cut(read_features(file, slab, range(number, number + 1), tall), step)
-                        is_held = fits and not slab.is_long
+                        n_held -= len(slab.names)
+                        is_held = n_held >= 0 and not slab.is_long
                         streams.append(_held(cut) if is_held else _spooled(cut, spool))
                     yield from _side_by_side(streams)
 
-        if len(features) > SLAB_COLUMNS and self.n_rows:
+        if len(features) > _SLABS_AT_ONCE * SLAB_COLUMNS and self.n_rows:
             streams = [read_wide()]
         else:
             streams = [read_features(self._open(coded), slab, everything, step) for slab in own]

@@ -84,7 +84,7 @@ def test_a_partition_is_a_column(model, regressor, flowers, predict):
     assert_close(result["prediction"].to_numpy(), regressor.predict(flowers[0]))
 
 
-@pytest.mark.parametrize("slab", [128, 1])
+@pytest.mark.parametrize("slab", [64, 1])
 @pytest.mark.parametrize(
     "storage",
     [

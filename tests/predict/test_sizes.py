@@ -45,7 +45,7 @@ def test_each_cell_of_a_wide_table_reaches_its_feature(suffix, predict, saved):
     expected = ~(frame.astype(float).to_numpy() > np.arange(width) % 9 - 4) @ np.arange(width)
 
     def score(frame, **options):
-        with_id = frame.assign(id=[f"row {n}" for n in range(30)])
+        with_id = frame.copy().assign(id=[f"row {n}" for n in range(30)])
         if suffix == "jsonl":
             with_id.to_json("rows.jsonl", orient="records", lines=True)
         else:
