@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ort_treeop.conversion.column_types import Holder
 from ort_treeop.predictor.inputs.columns import FEW_ROWS, Column, as_objects
 from ort_treeop.predictor.inputs.table import BlockReader, Table, as_index
 
-_FEW_TEXTS = 1024
+_FEW_TEXTS = 640
 """Up to here, making a `str` of each cell is quicker than having Polars or Arrow encode them."""
 
 
@@ -127,19 +127,26 @@ class PolarsTable(Table):
         return self._names
 
     def read(self, position: int, start: int, stop: int) -> Column:
-        polars, dtype = sys.modules["polars"], self._types[position]
-        if isinstance(dtype, polars.Enum):
-            return Column(dtype.categories.to_numpy(), self._codes(position, start, stop), True)
-        cells = self._part(self._frame.to_series(position), start, stop)
-        categorical = isinstance(dtype, polars.Categorical)
-        if len(cells) > _FEW_TEXTS and categorical:
-            return Column(*_polars_present(cells, self._codes(position, start, stop)), True)
-        if len(cells) > _FEW_TEXTS and isinstance(dtype, polars.String):
-            return Column(*_polars_text(cells))
-        # With nulls, NumPy would get integers as floats, which cannot tell large ids apart.
-        if self.block_type(position) is not None and (dtype.is_float() or not cells.has_nulls()):
-            return Column(cells.to_numpy())
-        return Column(as_objects(cells.to_list()), None, categorical)
+        return next(self.read_each([position], start, stop))
+
+    def read_each(self, positions: Sequence[int], start: int, stop: int) -> Iterator[Column]:
+        polars = sys.modules["polars"]
+        columns = {n: self._part(self._frame.to_series(n), start, stop) for n in positions}
+        kinds: tuple[type, ...] = (polars.Enum,)
+        if stop - start > _FEW_TEXTS:
+            kinds += polars.Categorical, polars.String
+        coded = {n: _polars_coded(columns[n]) for n in columns if isinstance(self._types[n], kinds)}
+        codes = dict(zip(coded, _polars_codes(list(coded.values())), strict=True))
+        for n in positions:
+            cells, dtype = columns[n], self._types[n]
+            categorical = isinstance(dtype, polars.Categorical | polars.Enum)
+            if n in coded:
+                yield Column(*_polars_values(coded[n], codes[n], dtype), categorical)
+            # With nulls, NumPy would get integers as floats, which cannot tell large ids apart.
+            elif self.block_type(n) is not None and (dtype.is_float() or not cells.has_nulls()):
+                yield Column(cells.to_numpy())
+            else:
+                yield Column(as_objects(cells.to_list()), None, categorical)
 
     def holder(self, position: int) -> Holder:
         return "columnar"
@@ -162,18 +169,6 @@ class PolarsTable(Table):
     def _part(self, rows: Any, start: int, stop: int) -> Any:
         return rows.slice(start, stop - start) if stop - start < self.n_rows else rows
 
-    def _codes(self, position: int, start: int, stop: int) -> NDArray[Any]:
-        return _polars_codes(self._part(self._physical[position], start, stop))
-
-    @functools.cached_property
-    def _physical(self) -> dict[int, Any]:
-        """The codes of all category columns, as one query costs the same for many as for one."""
-        polars = sys.modules["polars"]
-        kinds = polars.Categorical, polars.Enum
-        coded = [n for n, dtype in enumerate(self._types) if isinstance(dtype, kinds)]
-        columns = self._frame.select(polars.nth(coded).to_physical()).get_columns()
-        return dict(zip(coded, columns, strict=True))
-
 
 _NUMBER_TYPES = {
     **{np.dtype(code).name: np.dtype(code) for code in "bhiqBHIQfd"},
@@ -184,27 +179,38 @@ _NUMBER_TYPES = {
 """By their names in Polars and in Arrow."""
 
 
-def _polars_codes(physical: Any) -> NDArray[Any]:
-    codes = physical.to_numpy()
-    return np.fmax(codes, -1).astype(np.intp) if physical.has_nulls() else codes
-
-
-def _polars_text(cells: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+def _polars_coded(cells: Any) -> Any:
     polars = sys.modules["polars"]
+    if not isinstance(cells.dtype, polars.String):
+        return cells
     # In a release with `Categories`, a plain Categorical would add to those of the whole process.
     own = [polars.Categories.random()] if hasattr(polars, "Categories") else []
-    coded = cells.cast(polars.Categorical(*own))
-    codes = _polars_codes(coded.to_physical())
-    if own and hasattr(own[0], "to_series"):
-        return own[0].to_series().to_numpy(), codes
-    return _polars_present(cells, codes)
+    return cells.cast(polars.Categorical(*own))
 
 
-def _polars_present(cells: Any, codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The values that occur, and codes for them: a Categorical's own count other columns' too.
+def _polars_codes(coded: Sequence[Any]) -> list[NDArray[Any]]:
+    """By one query, which costs as much as encoding thousands of cells."""
+    if not coded:
+        return []
+    polars = sys.modules["polars"]
+    frame = polars.DataFrame({str(number): cells for number, cells in enumerate(coded)})
+    return [
+        np.fmax(codes.to_numpy(), -1).astype(np.intp) if codes.has_nulls() else codes.to_numpy()
+        for codes in frame.select(polars.all().to_physical()).get_columns()
+    ]
 
-    It finds one row of each value in NumPy, as most calls into Polars cost more than that does.
-    """
+
+def _polars_values(
+    cells: Any, codes: NDArray[Any], dtype: Any
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distinct values, and codes for them. `dtype` is the column's own."""
+    polars = sys.modules["polars"]
+    if isinstance(dtype, polars.Enum):
+        return dtype.categories.to_numpy(), codes
+    listed = getattr(cells.dtype, "categories", None)
+    if isinstance(dtype, polars.String) and isinstance(listed, Iterable):
+        return as_objects(list(listed)), codes
+    # A Categorical's codes count other columns' values too. So find one row of each that occurs.
     codes, rows = codes.astype(np.intp, copy=False), np.arange(len(cells))
     by_code = np.empty(codes.max() + 2, np.intp)
     by_code[codes] = rows

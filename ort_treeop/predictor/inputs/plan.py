@@ -151,9 +151,10 @@ class Plan:
             columns.fill("" if dtype == "O" else 0)
         for block in target.blocks:
             columns[block.places] = self._block(block, dtype, table, start, stop).T
+        singles = table.read_each([each.position for each in target.singles], start, stop)
         for position, place, recoder in target.singles:
             try:
-                columns[place] = self._single(table.read(position, start, stop), recoder, dtype)
+                columns[place] = self._single(next(singles), recoder, dtype)
             except CellError as error:
                 raise CellError(error.row, error.reason, table.label(position)) from None
         return columns.T

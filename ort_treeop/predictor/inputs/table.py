@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,10 @@ class Table:
 
     def read(self, position: int, start: int, stop: int) -> Column:
         raise NotImplementedError
+
+    def read_each(self, positions: Sequence[int], start: int, stop: int) -> Iterator[Column]:
+        """The same as `read`, for a table that is quicker if it knows what comes next."""
+        return (self.read(position, start, stop) for position in positions)
 
     def label(self, position: int) -> str | int:
         """What a message calls the column."""
