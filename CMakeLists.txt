@@ -42,7 +42,7 @@ add_library(
   native/engine/sums/arrange.cpp
   native/engine/sums/store.cpp
   native/engine/walker/layout.cpp
-  native/engine/walker/walker.cpp
+  native/engine/walker/sets.cpp
   native/counters/counters.cpp
   native/explain/leaves.cpp
   native/explain/quadrature.cpp

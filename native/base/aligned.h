@@ -6,6 +6,8 @@
 
 #include <vector>
 
+#include "base/hints.h"
+
 namespace treeop {
 
 constexpr size_t kCacheLine = 64;
@@ -15,6 +17,25 @@ constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
 void* allocate_table(size_t bytes);
 void free_table(void* table, size_t bytes);
+
+// A stretch of a table, which may be fetched ahead of its use.
+struct Memory {
+  const char* first = nullptr;
+  size_t size = 0;
+
+  // Fetches some more of it, and keeps the rest.
+  TREEOP_INLINE void fetch_lines(size_t lines) {
+    const size_t bytes = lines * kCacheLine < size ? lines * kCacheLine : size;
+    for (size_t byte = 0; byte < bytes; byte += kCacheLine) prefetch_for_later(first + byte);
+    first += bytes;
+    size -= bytes;
+  }
+};
+
+template <class Vector>
+Memory memory_in(const Vector& vector, size_t first, size_t count) {
+  return {reinterpret_cast<const char*>(vector.data() + first), count * sizeof vector[0]};
+}
 
 template <class T>
 struct CacheLineAllocator {

@@ -5,8 +5,6 @@
 namespace treeop {
 namespace {
 
-// The walker's rows should stay in the level 1 cache.
-constexpr size_t kMostWalkedRows = 128;
 // Slots whose distance is a power of two would compete for the same cache lines.
 constexpr size_t kStridePadding = 8;
 // More masks than this are worth a huge page.
@@ -51,7 +49,7 @@ void Evaluator::slice(const Stage& stage, Range chunks, const Rows& rows, Sums s
   const SlicedBlock block{plan_.sliced, plan_.weights,
                           rows,         workspace.sliced.front(),
                           first_mask,   first_mask + plan_.sliced.most_masks,
-                          plan_.digits, isa_.add_digits};
+                          plan_.digits, isa_.digits.add};
   if (workspace.masked_stage != &stage || workspace.masked_row != rows.first) {
     isa_.make_masks(block, stage);
     workspace.masked_stage = &stage;
@@ -78,19 +76,30 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
   for (Range some{chunks.first, chunks.first + 1}; some.first < chunks.last;
        some.first = some.last++) {
     while (some.last < chunks.last &&
-           plan_.weights.shapes_of({some.first, some.last + 1}).size() * rows.count <=
-               kMostWalks / 2) {
+           plan_.weights.shapes_of({some.first, some.last + 1}).size() * rows.count <= kMostWalks) {
       ++some.last;
     }
     const Range shapes = plan_.weights.shapes_of(some);
-    const size_t step = std::min(kMostWalks / shapes.size(), kMostWalkedRows);
+    // The walker counts a call's values in 32 bits.
+    const size_t step = std::min({kMostWalks / shapes.size(), size_t{kMostWalkedRows},
+                                  1 + (size_t{1} << 31) / (rows.columns + 1)});
+    Foresight foresight = foresee(some, rows.count);
     for (size_t row = 0; row < rows.count; row += step) {
       const Rows batch = rows.slice(row, step);
-      plan_.walker.find_leaves(shapes, batch, codes);
+      isa_.walk(plan_.walker, shapes, batch, codes, foresight);
       isa_for(rows).add_leaves(plan_.weights, some, codes, batch.count, batch.count,
                                sums.from_row(row));
     }
   }
+}
+
+Foresight Evaluator::foresee(Range chunks, size_t rows) const {
+  if (plan_.walker.bytes() <= kCachedTableBytes) return {};
+  const Range shapes = plan_.weights.shapes_of(chunks);
+  // Only so many walks read most of the trees' cache lines.
+  if (rows * shapes.size() * 2 * kCacheLine < plan_.walker.memory_of(shapes).size) return {true};
+  const Chunk& next = plan_.weights.chunks[chunks.last % plan_.weights.chunks.size()];
+  return {false, plan_.walker.memory_of(next.shapes), plan_.weights.memory_of(next)};
 }
 
 void Evaluator::note_use(Engine engine) const {

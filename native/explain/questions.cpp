@@ -4,17 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "base/search.h"
+
 namespace treeop {
-namespace {
-
-// A binary search without branches, in at least one value. NaN is above none of them.
-size_t count_below(const double* sorted, size_t size, double x) {
-  size_t first = 0;
-  for (; size > 1; size -= size / 2) first += sorted[first + size / 2 - 1] < x ? size / 2 : 0;
-  return first + (sorted[first] < x ? 1 : 0);
-}
-
-}  // namespace
 
 Questions::Questions(const Game& game, std::vector<uint32_t>& of_node) {
   const Forest& forest = game.forest;
@@ -105,8 +97,8 @@ void Questions::answer_sets(const Column& column, const double* values, size_t r
   uint64_t* const rows_of_member = words + thresholds_.size();
   std::fill_n(rows_of_member, count, 0);
   for (size_t row = 0; row < rows && count != 0; ++row) {
-    const size_t at = count_below(members, count, values[row]);
-    if (at < count && members[at] == values[row]) rows_of_member[at] |= uint64_t{1} << row;
+    const size_t at = find_sorted(members, count, values[row]);
+    if (at != count) rows_of_member[at] |= uint64_t{1} << row;
   }
   for (size_t i = 0; i < column.sets.size(); ++i) {
     uint64_t inside = nans * nan_goes_right_[column.sets.first + i];

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/hints.h"
+#include "simd/avx2_sieve.h"
 #include "simd/mask.h"
-#include "simd/x86.h"
+#include "simd/sse.h"
 
 namespace treeop::TREEOP_ISA {
 
@@ -47,6 +48,7 @@ struct Avx2Lanes<float> : Avx2Indices {
   using Sum = Avx2Doubles;
 
   static constexpr unsigned kMemoryBits = 6;
+  static constexpr unsigned kMemoryBitsOfDoubles = 4;
   template <unsigned kBits>
   struct Table {
     const float* entries;
@@ -194,6 +196,7 @@ struct Avx2 {
   template <class Value>
   using Lanes = Avx2Lanes<Value>;
   static constexpr size_t kHeldRows = 32;
+  using Sieve = Avx2Sieve;
 
   template <size_t kUnits>
   struct Doubles {
@@ -212,12 +215,13 @@ struct Avx2 {
   };
 
   using Bits = __m256i;
+  using Logic128 = SseLogic;
 
-  static TREEOP_INLINE Bits load(const uint64_t* words) {
-    return _mm256_load_si256(reinterpret_cast<const Bits*>(words));
+  static TREEOP_INLINE Bits load(const void* words) {
+    return _mm256_load_si256(static_cast<const Bits*>(words));
   }
-  static TREEOP_INLINE void store(uint64_t* words, Bits bits) {
-    _mm256_store_si256(reinterpret_cast<Bits*>(words), bits);
+  static TREEOP_INLINE void store(void* words, Bits bits) {
+    _mm256_store_si256(static_cast<Bits*>(words), bits);
   }
   static TREEOP_INLINE Bits zeros() { return _mm256_setzero_si256(); }
   static TREEOP_INLINE Bits ones() { return _mm256_set1_epi32(-1); }
@@ -229,25 +233,63 @@ struct Avx2 {
   static TREEOP_INLINE Bits or_and_not(Bits a, Bits b, Bits c) { return either(a, and_not(b, c)); }
   static TREEOP_INLINE Bits select(Bits a, Bits b, Bits c) { return or_and(and_not(c, a), a, b); }
 
+  template <size_t kBytes, class Address>
+  static TREEOP_INLINE Bits gather(Address at) {
+    const auto piece = [at](size_t i) TREEOP_INLINE_LAMBDA {
+      if constexpr (kBytes == 4) return _mm256_broadcastd_epi32(_mm_loadu_si32(at(i)));
+      return _mm256_broadcastq_epi64(_mm_loadu_si64(at(i)));
+    };
+    const auto eight = [piece](size_t i) TREEOP_INLINE_LAMBDA {
+      if constexpr (kBytes == 4) return _mm256_blend_epi32(piece(2 * i), piece(2 * i + 1), 0xaa);
+      return piece(i);
+    };
+    return _mm256_blend_epi32(_mm256_blend_epi32(eight(0), eight(1), 0x0c),
+                              _mm256_blend_epi32(eight(2), eight(3), 0xc0), 0xf0);
+  }
+
+  template <class Address>
+  static TREEOP_INLINE void gather_pairs(Address at, void* firsts, void* seconds) {
+    const auto four = [at](size_t first) TREEOP_INLINE_LAMBDA {
+      return _mm256_castsi256_ps(
+          gather<8>([=](size_t i) { return at(first + i % 2 + i / 2 * 4); }));
+    };
+    const __m256 a = four(0);
+    const __m256 b = four(2);
+    store(firsts, _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)));
+    store(seconds, _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd)));
+  }
+
+  // Transposes the bits of each byte among the planes, and then puts the bytes in order.
+  static constexpr size_t kSpreadRows = 256;
   template <unsigned kPlanes>
   static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
-    constexpr int64_t kEachByte = 0x0101'0101'0101'0101;
-    const __m256i own_bit = _mm256_set1_epi64x(static_cast<int64_t>(kOwnBit));
-    TREEOP_UNROLL(2)
-    for (int64_t half = 0; half < 2; ++half) {
-      const __m256i own_byte =
-          _mm256_setr_epi64x(4 * half * kEachByte, (4 * half + 1) * kEachByte,
-                             (4 * half + 2) * kEachByte, (4 * half + 3) * kEachByte);
-      __m256i codes = _mm256_setzero_si256();
-      TREEOP_UNROLL(8)
-      for (unsigned done = 0; done != kPlanes; ++done) {
-        const auto bits = static_cast<int64_t>(planes[kPlanes - 1 - done].words[word]);
-        const __m256i picked =
-            _mm256_and_si256(_mm256_shuffle_epi8(_mm256_set1_epi64x(bits), own_byte), own_bit);
-        codes = _mm256_sub_epi8(_mm256_add_epi8(codes, codes), _mm256_cmpeq_epi8(picked, own_bit));
-      }
-      _mm256_store_si256(reinterpret_cast<__m256i*>(bytes) + half, codes);
-    }
+    Bits rows[8];
+    for_each_constant<8>(
+        [&](auto i) { rows[i] = i < kPlanes ? load(planes[i].words + word) : zeros(); });
+    for_each_constant<3>([&rows](auto round) TREEOP_INLINE_LAMBDA {
+      constexpr unsigned kApart = 1U << round;
+      const Bits lower = _mm256_set1_epi8(static_cast<char>(0xff / ((1 << kApart) + 1)));
+      for_each_constant<8>([&rows, lower](auto i) TREEOP_INLINE_LAMBDA {
+        if constexpr ((i & kApart) == 0) {
+          const Bits change =
+              both(_mm256_xor_si256(_mm256_srli_epi16(rows[i], kApart), rows[i + kApart]), lower);
+          rows[i + kApart] = _mm256_xor_si256(rows[i + kApart], change);
+          rows[i] = _mm256_xor_si256(rows[i], _mm256_slli_epi16(change, kApart));
+        }
+      });
+    });
+    for_each_constant<3>([&rows](auto /*round*/) TREEOP_INLINE_LAMBDA {
+      Bits mixed[8];
+      for_each_constant<4>([&](auto i) TREEOP_INLINE_LAMBDA {
+        mixed[2 * i] = _mm256_unpacklo_epi8(rows[i], rows[i + 4]);
+        mixed[2 * i + 1] = _mm256_unpackhi_epi8(rows[i], rows[i + 4]);
+      });
+      for_each_constant<8>([&](auto i) { rows[i] = mixed[i]; });
+    });
+    for_each_constant<4>([&](auto i) TREEOP_INLINE_LAMBDA {
+      store(bytes + 32 * i, _mm256_permute2x128_si256(rows[2 * i], rows[2 * i + 1], 0x20));
+      store(bytes + 32 * i + 128, _mm256_permute2x128_si256(rows[2 * i], rows[2 * i + 1], 0x31));
+    });
   }
 };
 

@@ -59,6 +59,10 @@ struct Avx2Bytes {
   static TREEOP_INLINE Flags at_most(Vector a, Vector b) {
     return _mm256_cmpeq_epi8(_mm256_min_epu8(a, b), a);
   }
+  static TREEOP_INLINE Flags unless_any(Flags flags, Vector a, Vector b) {
+    return _mm256_and_si256(flags,
+                            _mm256_cmpeq_epi8(_mm256_and_si256(a, b), _mm256_setzero_si256()));
+  }
   static TREEOP_INLINE Vector select(Flags flags, Vector yes, Vector no) {
     return _mm256_blendv_epi8(no, yes, flags);
   }

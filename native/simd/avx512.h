@@ -21,6 +21,7 @@ struct Avx512Lanes<float> {
   };
 
   static constexpr unsigned kMemoryBits = 10;
+  static constexpr unsigned kMemoryBitsOfDoubles = 8;
   template <unsigned kBits>
   struct Table {
     const float* entries;
@@ -190,14 +191,16 @@ struct Avx512 {
   template <class Value>
   using Lanes = Avx512Lanes<Value>;
   static constexpr size_t kHeldRows = 64;
+  using Sieve = Avx2Sieve;
 
   template <size_t kUnits>
   using Doubles = Avx2::Doubles<kUnits>;
 
   using Bits = __m512i;
+  using Logic128 = SseLogic;
 
-  static TREEOP_INLINE Bits load(const uint64_t* words) { return _mm512_load_si512(words); }
-  static TREEOP_INLINE void store(uint64_t* words, Bits bits) { _mm512_store_si512(words, bits); }
+  static TREEOP_INLINE Bits load(const void* words) { return _mm512_load_si512(words); }
+  static TREEOP_INLINE void store(void* words, Bits bits) { _mm512_store_si512(words, bits); }
   static TREEOP_INLINE Bits zeros() { return _mm512_setzero_si512(); }
   static TREEOP_INLINE Bits ones() { return _mm512_set1_epi32(-1); }
   static TREEOP_INLINE bool any(Bits a) { return _mm512_test_epi64_mask(a, a) != 0; }
@@ -214,6 +217,19 @@ struct Avx512 {
     return _mm512_ternarylogic_epi64(c, a, b, 0xb8);
   }
 
+  template <size_t kBytes, class Address>
+  static TREEOP_INLINE Bits gather(Address at) {
+    const auto second = [at](size_t i) TREEOP_INLINE_LAMBDA { return at(i + 32 / kBytes); };
+    return _mm512_inserti64x4(_mm512_castsi256_si512(Avx2::gather<kBytes>(at)),
+                              Avx2::gather<kBytes>(second), 1);
+  }
+
+  template <class Address>
+  static TREEOP_INLINE void gather_pairs(Address at, void* firsts, void* seconds) {
+    Avx2::gather_pairs(at, firsts, seconds);
+  }
+
+  static constexpr size_t kSpreadRows = kWordRows;
   template <unsigned kPlanes>
   static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
     __m512i codes = zeros();

@@ -42,6 +42,9 @@ struct Avx512Bytes {
     return _mm512_set1_epi32(static_cast<int>(four));
   }
   static TREEOP_INLINE Flags at_most(Vector a, Vector b) { return _mm512_cmple_epu8_mask(a, b); }
+  static TREEOP_INLINE Flags unless_any(Flags flags, Vector a, Vector b) {
+    return _mm512_mask_testn_epi8_mask(flags, a, b);
+  }
   static TREEOP_INLINE Vector select(Flags flags, Vector yes, Vector no) {
     return _mm512_mask_blend_epi8(flags, no, yes);
   }

@@ -19,6 +19,7 @@ struct NeonLanes<float> {
   using Sum = float64x2x4_t;
 
   static constexpr unsigned kMemoryBits = 7;
+  static constexpr unsigned kMemoryBitsOfDoubles = 7;
   template <unsigned kBits>
   struct Table {
     const float* entries;
@@ -123,10 +124,17 @@ struct Neon {
   template <size_t kUnits>
   using Doubles = Portable::Doubles<kUnits>;
 
-  using Bits = uint64x2_t;
+  using Sieve = void;
 
-  static TREEOP_INLINE Bits load(const uint64_t* words) { return vld1q_u64(words); }
-  static TREEOP_INLINE void store(uint64_t* words, Bits bits) { vst1q_u64(words, bits); }
+  using Bits = uint64x2_t;
+  using Logic128 = Neon;
+
+  static TREEOP_INLINE Bits load(const void* words) {
+    return vld1q_u64(static_cast<const uint64_t*>(words));
+  }
+  static TREEOP_INLINE void store(void* words, Bits bits) {
+    vst1q_u64(static_cast<uint64_t*>(words), bits);
+  }
   static TREEOP_INLINE Bits zeros() { return vdupq_n_u64(0); }
   static TREEOP_INLINE Bits ones() { return vdupq_n_u64(UINT64_MAX); }
   static TREEOP_INLINE bool any(Bits a) { return vmaxvq_u32(vreinterpretq_u32_u64(a)) != 0; }
@@ -137,6 +145,25 @@ struct Neon {
   static TREEOP_INLINE Bits or_and_not(Bits a, Bits b, Bits c) { return either(a, and_not(b, c)); }
   static TREEOP_INLINE Bits select(Bits a, Bits b, Bits c) { return vbslq_u64(a, b, c); }
 
+  template <size_t kBytes, class Address>
+  static TREEOP_INLINE Bits gather(Address at) {
+    const auto [low, high] = Portable::gather<kBytes>(at);
+    return vcombine_u64(vcreate_u64(low), vcreate_u64(high));
+  }
+
+  template <class Address>
+  static TREEOP_INLINE void gather_pairs(Address at, void* firsts, void* seconds) {
+    const auto two = [at](size_t first) TREEOP_INLINE_LAMBDA {
+      return vreinterpretq_u32_u64(gather<8>([=](size_t i) { return at(first + i); }));
+    };
+    for (size_t i = 0; i < 8; i += 4) {
+      const uint32x4x2_t split = vuzpq_u32(two(i), two(i + 2));
+      std::memcpy(static_cast<char*>(firsts) + 4 * i, &split.val[0], sizeof(Bits));
+      std::memcpy(static_cast<char*>(seconds) + 4 * i, &split.val[1], sizeof(Bits));
+    }
+  }
+
+  static constexpr size_t kSpreadRows = kWordRows;
   template <unsigned kPlanes>
   static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
     const uint8x16_t own_bit = vreinterpretq_u8_u64(vdupq_n_u64(kOwnBit));

@@ -36,6 +36,9 @@ struct NeonBytes {
     return vreinterpretq_u8_u32(vdupq_n_u32(four));
   }
   static TREEOP_INLINE Flags at_most(Vector a, Vector b) { return vcleq_u8(a, b); }
+  static TREEOP_INLINE Flags unless_any(Flags flags, Vector a, Vector b) {
+    return vbicq_u8(flags, vtstq_u8(a, b));
+  }
   static TREEOP_INLINE Vector select(Flags flags, Vector yes, Vector no) {
     return vbslq_u8(flags, yes, no);
   }

@@ -6,6 +6,7 @@
 
 #include "base/hints.h"
 #include "simd/mask.h"
+#include "simd/word.h"
 
 namespace treeop::TREEOP_ISA {
 
@@ -28,6 +29,7 @@ struct PortableLanes {
 
   // Looks up 2^kBits entries. One of 2^kMemoryBits or more stays in memory, and has any size.
   static constexpr unsigned kMemoryBits = 0;
+  static constexpr unsigned kMemoryBitsOfDoubles = 0;  // For weights that need 64 bits.
   template <unsigned kBits>
   struct Table {
     const Value* entries;
@@ -106,6 +108,8 @@ struct Portable {
   using Lanes = PortableLanes<Value>;
   // How many rows' sums, or searches, fit in registers.
   static constexpr size_t kHeldRows = 8;
+  // What moves some of a vector's numbers to its front, if anything does: see avx2_sieve.h.
+  using Sieve = void;
 
   // The running sum of vector leaves of kUnits * kVectorUnit weights.
   template <size_t kUnits>
@@ -123,10 +127,16 @@ struct Portable {
     uint64_t low, high;
   };
 
-  static TREEOP_INLINE Bits load(const uint64_t* words) { return {words[0], words[1]}; }
-  static TREEOP_INLINE void store(uint64_t* words, Bits bits) {
-    words[0] = bits.low;
-    words[1] = bits.high;
+  // The same logic, on masks of 128 rows.
+  using Logic128 = Portable;
+
+  static TREEOP_INLINE Bits load(const void* place) {
+    Bits bits;
+    std::memcpy(&bits, place, sizeof bits);
+    return bits;
+  }
+  static TREEOP_INLINE void store(void* place, Bits bits) {
+    std::memcpy(place, &bits, sizeof bits);
   }
   static TREEOP_INLINE Bits zeros() { return {0, 0}; }
   static TREEOP_INLINE Bits ones() { return {UINT64_MAX, UINT64_MAX}; }
@@ -139,7 +149,30 @@ struct Portable {
   // Bit by bit, a ? b : c.
   static TREEOP_INLINE Bits select(Bits a, Bits b, Bits c) { return or_and(and_not(c, a), a, b); }
 
-  // Writes a byte for each of one word's 64 rows, whose bit j is the row's bit in planes[j].
+  // Side by side, the 4 or 8 bytes that lie at each of at(0), at(1) and so on.
+  template <size_t kBytes, class Address>
+  static TREEOP_INLINE Bits gather(Address at) {
+    const auto word = [at](size_t i) -> uint64_t {
+      if constexpr (kBytes == 4) {
+        return WordLogic<uint32_t>::load(at(2 * i)) |
+               (uint64_t{WordLogic<uint32_t>::load(at(2 * i + 1))} << 32);
+      }
+      return WordLogic<uint64_t>::load(at(i));
+    };
+    return {word(0), word(1)};
+  }
+
+  // Writes the first and the second 4 bytes that lie at each of at(0) to at(7).
+  template <class Address>
+  static TREEOP_INLINE void gather_pairs(Address at, void* firsts, void* seconds) {
+    for (size_t i = 0; i < 8; ++i) {
+      std::memcpy(static_cast<char*>(firsts) + 4 * i, at(i), 4);
+      std::memcpy(static_cast<char*>(seconds) + 4 * i, at(i) + 4, 4);
+    }
+  }
+
+  // Writes a byte for each of so many rows from `word`, whose bit j is the row's bit in planes[j].
+  static constexpr size_t kSpreadRows = kWordRows;
   template <unsigned kPlanes>
   static TREEOP_INLINE void spread(const Mask* planes, size_t word, uint8_t* bytes) {
     for (size_t row = 0; row < kWordRows; row += 8) {

@@ -27,6 +27,8 @@ struct PortableBytes {
   // From four equal bytes.
   static Vector repeat(uint32_t four) { return static_cast<uint8_t>(four); }
   static Flags at_most(Vector a, Vector b) { return a <= b; }
+  // The flags of the lanes in which `a` and `b` share no bit.
+  static Flags unless_any(Flags flags, Vector a, Vector b) { return flags && (a & b) == 0; }
   static Vector select(Flags flags, Vector yes, Vector no) { return flags ? yes : no; }
   // The larger of the two where flagged, else `a`.
   static Vector raise(Vector a, Flags flags, Vector b) { return flags ? std::max(a, b) : a; }

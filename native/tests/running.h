@@ -99,8 +99,7 @@ inline std::vector<Options> every_path() {
   std::vector<Options> paths;
   std::vector<const InstructionSet*> sets = available_instruction_sets();
 #ifdef __x86_64__
-  if (sets.front()->add_digits != nullptr)
-    sets.push_back(&avx512::kRoutines);  // As it runs without VBMI.
+  if (sets.front()->has_vbmi) sets.push_back(&avx512::kRoutines);  // As it runs without VBMI.
 #endif
   for (const InstructionSet* isa : sets) {
     for (const auto engine : {Engine::kBest, Engine::kSliced, Engine::kLanes, Engine::kWalker}) {

@@ -4,10 +4,21 @@
 #include "engine/sliced/masks.h"
 #include "engine/sliced/sum.h"
 #include "engine/sums/scores.h"
+#include "engine/walker/walker.h"
+#ifdef TREEOP_FOR_avx2
+#include "engine/sliced/digits_avx2.h"
+#endif
 
 namespace treeop::TREEOP_ISA {
 
-constexpr InstructionSet kRoutines{TREEOP_ISA_NAME, make_masks,           add_by_slices,
-                                   add_by_lanes,    add_leaves<uint32_t>, write_scores};
+#ifdef TREEOP_FOR_avx2
+constexpr DigitAdder kDigitAdder{add_digits, 4, 6, true};
+#else
+constexpr DigitAdder kDigitAdder{};
+#endif
+
+constexpr InstructionSet kRoutines{TREEOP_ISA_NAME, make_masks, add_by_slices,
+                                   add_by_lanes,    walk,       add_leaves<uint32_t>,
+                                   write_scores,    kDigitAdder};
 
 }  // namespace treeop::TREEOP_ISA

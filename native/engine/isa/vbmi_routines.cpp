@@ -7,7 +7,8 @@ namespace treeop::avx512_vbmi {
 
 InstructionSet improve(InstructionSet set) {
   set.add_by_lanes = add_by_lanes;
-  set.add_digits = add_digits;
+  set.digits = {add_digits, 6, 8};
+  set.has_vbmi = true;
   return set;
 }
 

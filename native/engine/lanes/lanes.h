@@ -3,15 +3,17 @@
 // The row is ranked among each column's thresholds, so a test is a byte lookup and a byte
 // comparison. Then every node is tested, from left to right. One that sends the row left kills
 // the leaves on its right side, and the row's leaf is the last one alive (see sliced/leaves.h).
+// Sets are not tested one by one: each category has a record of the nodes that send it right.
 //
 // It reads 2 or 3 bytes a node, in order, where a walk would miss the cache at every level. It
-// takes trees of up to 256 leaves, with no sets and at most 256 columns of ranks. It loses to the
-// sliced engine from some tens of rows up, and to the walker on a handful of trees.
+// takes trees of up to 256 leaves, with at most 256 columns of ranks and 2,048 categories. It
+// loses to the sliced engine from ten or twenty rows up, and to the walker on a handful of trees.
 #pragma once
 
 #include <cmath>
 
 #include "base/rows.h"
+#include "base/search.h"
 #include "engine/lanes/tables.h"
 #include "engine/sums/add.h"
 #include "simd/isa.h"
@@ -31,22 +33,53 @@ void rank_row(const LanesPlan& plan, const In* row, uint8_t* ranks) {
   }
 }
 
-// Code i, and the last code on the right side that starts at i in a complete tree, in all lanes.
+// The records of a row's categories.
+struct RowRecords {
+  const uint8_t* records[kMostLaneColumns];
+  size_t count;
+
+  template <class In>
+  void find(const LanesPlan& plan, const In* row) {
+    count = 0;
+    for (const auto& [feature, members, first_record] : plan.categories) {
+      const double x = comparable(row[feature]);
+      const size_t place = find_sorted(plan.members.data() + members.first, members.size(), x);
+      records[count] = plan.records.data() + (first_record + place) * plan.record_bytes;
+      count += place != members.size() || std::isnan(x) ? 1 : 0;
+    }
+  }
+
+  TREEOP_INLINE void unite(const LaneGroup& group, uint8_t* lines) const {
+    const size_t first = group.first_set_line * kLanes;
+    for (size_t byte = 0; byte < ceil_div(group.codes, 8) * kLanes; byte += sizeof(Isa::Bits)) {
+      Isa::Bits bits = Isa::zeros();
+      for (size_t i = 0; i < count; ++i)
+        bits = Isa::either(bits, Isa::load(records[i] + first + byte));
+      Isa::store(lines + byte, bits);
+    }
+  }
+};
+
+// In all lanes: code i, its bit in a record, and the last code on the right side that starts at i
+// in a complete tree.
 struct LaneConstants {
   uint32_t code[kMostByteCodes]{};
+  uint32_t bit[kMostByteCodes]{};
   uint32_t last[kMostByteCodes]{};
 
   constexpr LaneConstants() {
     for (uint32_t i = 1; i < kMostByteCodes; ++i) {
       code[i] = i * 0x01010101U;
+      bit[i] = 0x01010101U << (i % 8);
       last[i] = (i | (i - 1)) * 0x01010101U;
     }
   }
 };
 inline constexpr LaneConstants kLaneConstants;
 
-template <bool kIsComplete, class Table>
-TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, size_t codes, uint8_t* found) {
+template <bool kIsComplete, bool kHasSets, class Table>
+TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, const uint8_t* set_lines,
+                         size_t codes, uint8_t* found) {
   for (size_t lane = 0; lane < kLanes; lane += Bytes::kWidth) {
     auto last_dead = Bytes::repeat(0);
     auto leaf = Bytes::repeat(0);
@@ -54,7 +87,11 @@ TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, size_t codes,
       const uint8_t* const line = lines + (code - 1) * (kIsComplete ? 2 : 3) * kLanes + lane;
       const auto last =
           kIsComplete ? Bytes::repeat(kLaneConstants.last[code]) : Bytes::load(line + 2 * kLanes);
-      const auto goes_left = Bytes::at_most(ranks(Bytes::load(line)), Bytes::load(line + kLanes));
+      auto goes_left = Bytes::at_most(ranks(Bytes::load(line)), Bytes::load(line + kLanes));
+      if constexpr (kHasSets) {
+        goes_left = Bytes::unless_any(goes_left, Bytes::load(set_lines + code / 8 * kLanes + lane),
+                                      Bytes::repeat(kLaneConstants.bit[code]));
+      }
       last_dead = Bytes::raise(last_dead, goes_left, last);
       const auto here = Bytes::repeat(kLaneConstants.code[code]);
       leaf = Bytes::select(Bytes::at_most(here, last_dead), leaf, here);
@@ -69,9 +106,14 @@ inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range ch
   constexpr size_t kHeldGroups = 16;
   alignas(kCacheLine) uint8_t ranks[kMostLaneColumns] = {};
   alignas(kCacheLine) uint8_t codes[kHeldGroups * kLanes];
+  alignas(kCacheLine) uint8_t set_lines[kMostByteCodes / 8 * kLanes];
+  RowRecords records;
   const unsigned bits = bits_for(plan.columns.size());
   for (size_t row = 0; row < rows.count; ++row) {
-    rows.slice(row, 1).typed([&](const auto* values) { rank_row(plan, values, ranks); });
+    rows.slice(row, 1).typed([&](const auto* values) {
+      rank_row(plan, values, ranks);
+      records.find(plan, values);
+    });
     for (Range some{chunks.first, chunks.first}; some.first < chunks.last; some.first = some.last) {
       some.last =
           std::min<uint32_t>(chunks.last, some.first + (kHeldGroups - 1) * kLanes / kChunkShapes);
@@ -83,11 +125,13 @@ inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range ch
           const LaneGroup group = plan.groups[index];
           const uint8_t* const lines = plan.lines.data() + group.first_line * kLanes;
           uint8_t* const found = codes + (index - first_group) * kLanes;
-          if (group.is_complete) {
-            sweep<true>(table, lines, group.codes, found);
-          } else {
-            sweep<false>(table, lines, group.codes, found);
-          }
+          if (records.count != 0) records.unite(group, set_lines);
+          with_constant<1>(group.is_complete, [&](auto is_complete) TREEOP_INLINE_LAMBDA {
+            with_constant<1>(records.count != 0, [&](auto has_sets) TREEOP_INLINE_LAMBDA {
+              sweep<decltype(is_complete)::value != 0, decltype(has_sets)::value != 0>(
+                  table, lines, set_lines, group.codes, found);
+            });
+          });
         }
       });
       add_leaves(weights, some, codes + shapes.first % kLanes, 1, 1, sums.from_row(row));

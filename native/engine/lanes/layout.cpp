@@ -3,10 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <map>
+#include <set>
+
+#include "base/search.h"
 
 namespace treeop {
 namespace {
 
+// The records grow with the members times the nodes.
+constexpr size_t kMostRecords = 2048;
+constexpr size_t kMostRecordBytes = size_t{8} << 20;
+
+// For a set, the column counts among the categories.
 struct Place {
   uint8_t column, rank;
 };
@@ -17,19 +26,21 @@ struct DraftColumn {
   std::vector<double> thresholds;
 };
 
-// False if the shapes test a set, or need too many columns.
-bool place_conditions(const Conditions& conditions, size_t shapes,
-                      std::vector<DraftColumn>& columns, std::vector<Place>& places) {
+std::vector<bool> used_conditions(const Conditions& conditions, size_t shapes) {
   std::vector<bool> is_used(conditions.distinct.size());
   for (size_t shape = 0; shape < shapes; ++shape) {
     for (const Conditions::Use& use : conditions.uses[shape]) is_used[use.condition] = true;
   }
-  places.resize(is_used.size());
+  return is_used;
+}
+
+// False if they need too many columns.
+bool place_thresholds(const Conditions& conditions, const std::vector<bool>& is_used,
+                      std::vector<DraftColumn>& columns, std::vector<Place>& places) {
   std::array<size_t, 2> open{SIZE_MAX, SIZE_MAX};  // By the way that NaN goes.
   for (size_t index = 0; index < is_used.size(); ++index) {
-    if (!is_used[index]) continue;
     const Condition& condition = conditions.distinct[index];
-    if (condition.set != kNoSet) return false;
+    if (!is_used[index] || condition.set != kNoSet) continue;
     size_t& column = open.at(condition.nan_goes_right);
     if (column == SIZE_MAX || columns[column].feature != condition.feature ||
         columns[column].thresholds.size() == kMostLaneThresholds) {
@@ -42,6 +53,58 @@ bool place_conditions(const Conditions& conditions, size_t shapes,
     thresholds.push_back(condition.threshold);
   }
   return true;
+}
+
+// False if they need too many records.
+bool place_sets(const Blueprint& blueprint, const std::vector<bool>& is_used,
+                std::vector<Place>& places, LanesPlan& plan) {
+  for (LaneGroup& group : plan.groups) {
+    group.first_set_line = static_cast<uint32_t>(plan.record_bytes / kLanes);
+    plan.record_bytes += ceil_div(group.codes, 8) * kLanes;
+  }
+  const size_t most_records = std::min(kMostRecords, kMostRecordBytes / plan.record_bytes);
+  std::map<uint32_t, std::set<double>> by_feature;
+  size_t records = 0;
+  for (size_t index = 0; index < is_used.size(); ++index) {
+    const Condition& condition = blueprint.conditions.distinct[index];
+    if (!is_used[index] || condition.set == kNoSet) continue;
+    const auto [entry, is_new] = by_feature.try_emplace(condition.feature);
+    records += is_new ? 1 : 0;
+    for (const double member : blueprint.forest.sets[condition.set]) {
+      records += entry->second.insert(member).second ? 1 : 0;
+      if (records > most_records) return false;
+    }
+    if (by_feature.size() > kMostLaneColumns) return false;
+    places[index] = {static_cast<uint8_t>(by_feature.size() - 1), kNeverRight};
+  }
+  for (const auto& [feature, members] : by_feature) {
+    const uint32_t first = size_of(plan.members);
+    plan.members.insert(plan.members.end(), members.begin(), members.end());
+    plan.categories.push_back(
+        {feature, {first, size_of(plan.members)}, first + size_of(plan.categories)});
+  }
+  plan.records.resize(records * plan.record_bytes);
+  return true;
+}
+
+void store_records(const Blueprint& blueprint, size_t shapes, const std::vector<Place>& places,
+                   LanesPlan& plan) {
+  for (size_t shape = 0; shape < shapes; ++shape) {
+    for (const Conditions::Use& use : blueprint.conditions.uses[shape]) {
+      const Condition& condition = blueprint.conditions.distinct[use.condition];
+      if (condition.set == kNoSet) continue;
+      const LaneCategories& own = plan.categories[places[use.condition].column];
+      const size_t line = plan.groups[shape / kLanes].first_set_line + use.middle / 8;
+      const auto send_right = [&](size_t record) {
+        plan.records[(own.first_record + record) * plan.record_bytes + line * kLanes +
+                     shape % kLanes] |= static_cast<uint8_t>(1U << (use.middle % 8));
+      };
+      for (const double member : blueprint.forest.sets[condition.set]) {
+        send_right(find_sorted(&plan.members[own.members.first], own.members.size(), member));
+      }
+      if (condition.nan_goes_right != 0) send_right(own.members.size());
+    }
+  }
 }
 
 template <class Value>
@@ -83,7 +146,8 @@ void store_lines(const Conditions& conditions, size_t shapes, const std::vector<
     for (size_t lane = 0; lane < kLanes && index * kLanes + lane < shapes; ++lane) {
       for (const Conditions::Use& use : conditions.uses[index * kLanes + lane]) {
         uint8_t* const entry = lines_of(use.middle) + lane;
-        entry[0] = places[use.condition].column;
+        const bool is_set = conditions.distinct[use.condition].set != kNoSet;
+        entry[0] = is_set ? 0 : places[use.condition].column;
         entry[kLanes] = places[use.condition].rank;
         if (!group.is_complete) entry[2 * kLanes] = static_cast<uint8_t>(use.high - 1);
       }
@@ -100,9 +164,13 @@ LanesPlan lay_out_lanes(const Blueprint& blueprint) {
   if (plan.chunks == 0) return {};
   const size_t shapes = chunks[plan.chunks - 1].shapes.last;
   std::vector<DraftColumn> columns;
-  std::vector<Place> places;
-  if (!place_conditions(blueprint.conditions, shapes, columns, places)) return {};
+  const std::vector<bool> is_used = used_conditions(blueprint.conditions, shapes);
+  std::vector<Place> places(is_used.size());
   plan.groups = form_groups(blueprint.shapes, shapes);
+  if (!place_thresholds(blueprint.conditions, is_used, columns, places) ||
+      !place_sets(blueprint, is_used, places, plan)) {
+    return {};
+  }
   for (const DraftColumn& column : columns) {
     plan.columns.push_back({column.feature,
                             blueprint.forest.input == Element::kDouble
@@ -111,6 +179,7 @@ LanesPlan lay_out_lanes(const Blueprint& blueprint) {
                             column.nan_goes_right ? kNeverRight : uint8_t{0}});
   }
   store_lines(blueprint.conditions, shapes, places, plan);
+  store_records(blueprint, shapes, places, plan);
   shrink(plan.lines);
   return plan;
 }

@@ -31,6 +31,15 @@ struct LaneGroup {
   uint32_t first_line;
   uint32_t codes;
   bool is_complete;
+  uint32_t first_set_line = 0;
+};
+
+// A feature that sets test. Each of their members has a record of the nodes that send it right,
+// and NaN has one more. There a group has a line for every 8 codes, and a code is a bit of a byte.
+struct LaneCategories {
+  uint32_t feature;
+  Range members;
+  uint32_t first_record;
 };
 
 struct LanesPlan {
@@ -39,9 +48,14 @@ struct LanesPlan {
   std::tuple<AlignedVector<float>, AlignedVector<double>> thresholds;
   std::vector<LaneGroup> groups;
   AlignedVector<uint8_t> lines;
+  std::vector<LaneCategories> categories;
+  std::vector<double> members;
+  AlignedVector<uint8_t> records;
+  size_t record_bytes = 0;
 
   [[nodiscard]] size_t bytes() const {
-    return bytes_in(columns, std::get<0>(thresholds), std::get<1>(thresholds), groups, lines);
+    return bytes_in(columns, std::get<0>(thresholds), std::get<1>(thresholds), groups, lines,
+                    categories, members, records);
   }
 };
 

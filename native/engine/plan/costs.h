@@ -10,25 +10,32 @@ namespace treeop::costs {
 
 // What an instruction set's primitives cost, as multiples of AVX-512's.
 struct Slowness {
-  double bits;    // On masks.
-  double values;  // On vectors of floats.
-  double bytes;   // On vectors of bytes.
+  double bits;     // On masks.
+  double values;   // On vectors of floats.
+  double bytes;    // On vectors of bytes.
+  double lookups;  // Of bytes.
+  double steps;    // Of the walker.
 };
 
 inline Slowness slowness_of(const InstructionSet& isa) {
   const std::string_view name = isa.name;
-  if (name == "avx512") return {1, 1, isa.add_digits != nullptr ? 1.0 : 3.0};  // With VBMI, or not.
-  if (name == "avx2") return {1.3, 3, 3};
-  return name == "neon" ? Slowness{2.5, 5, 4} : Slowness{3, 8, 40};
+  if (isa.has_vbmi) return {1, 1, 1, 1, 1};
+  if (name == "avx512") return {1, 1, 1.3, 5, 1};
+  if (name == "avx2") return {1.3, 3, 1.3, 5, 1};
+  return name == "neon" ? Slowness{2.5, 5, 4, 4, 1.5} : Slowness{3, 8, 40, 40, 1.5};
 }
 
 // For each row.
-constexpr double kWalkStep = 6;
-constexpr double kWalkEnds = 10;
+constexpr double kWalkStep = 3.5;
+constexpr double kWideWalkStep = 1;   // More, for doubles...
+constexpr double kSetWalkStep = 2.5;  // ...and in a forest with sets.
+constexpr double kWalkEnds = 6;
 constexpr double kLanesColumn = 8;
-constexpr double kLanesPosition = 4;  // For 64 trees...
-constexpr double kLanesLookup = 1.5;  // ...plus this for every 64 columns.
-constexpr double kScalarSum = 4;
+constexpr double kLanesPosition = 4;   // For 64 trees...
+constexpr double kLanesLookup = 1.5;   // ...plus this for every 64 columns.
+constexpr double kLanesRecord = 0.15;  // ...and this for every column of categories.
+constexpr double kLanesCategory = 40;
+constexpr double kScalarSum = 3;
 constexpr double kSlicedLevel = 0.25;
 constexpr double kVectorSum = 0.6;
 
@@ -39,8 +46,16 @@ constexpr double kMask = 3;
 constexpr double kSlicedShape = 40;
 constexpr double kSlicedColumn = 100;
 
-inline double walking(const Shape& shape) {
-  return kWalkEnds + kWalkStep * shape.depths.likely() + kScalarSum;
+// What share of those a block of fewer rows pays.
+inline double share_of_block(size_t rows) {
+  const size_t length = mask_rows(rows);
+  return length == kBlockRows ? 1 : 0.5 + 0.125 * (bits_for(length) - bits_for(kFewestMaskRows));
+}
+
+inline double walking(const Forest& forest, const Shape& shape, const InstructionSet& isa) {
+  const double step = kWalkStep + (forest.input == Element::kDouble ? kWideWalkStep : 0) +
+                      (forest.sets.size() != 0 ? kSetWalkStep : 0);
+  return slowness_of(isa).steps * (kWalkEnds + step * shape.depths.likely()) + kScalarSum;
 }
 
 inline double slicing(const Shape& shape) {

@@ -10,7 +10,6 @@ namespace {
 
 // Big trees are fetched from memory once a block, so they want a long one.
 constexpr size_t kLongBlockRows = 16384;
-constexpr size_t kCachedTableBytes = size_t{1} << 20;
 constexpr size_t kCachedSums = size_t{1} << 15;
 constexpr size_t kFewestBlockRows = 4;
 
@@ -21,9 +20,13 @@ LanesPlan plan_lanes(const Blueprint& blueprint, Options options, std::vector<do
   if (lanes.chunks == 0) return {};
   const uint32_t shapes = blueprint.weights.shapes_of({0, lanes.chunks}).last;
   const auto columns = static_cast<double>(lanes.columns.size());
-  const double position = costs::slowness_of(*options.isa).bytes *
-                          (costs::kLanesPosition + costs::kLanesLookup * columns / kLanes);
-  double total = costs::kLanesColumn * columns + costs::kScalarSum * shapes;
+  const auto categories = static_cast<double>(lanes.categories.size());
+  const costs::Slowness slowness = costs::slowness_of(*options.isa);
+  const double position =
+      slowness.bytes * (costs::kLanesPosition + costs::kLanesRecord * categories) +
+      slowness.lookups * costs::kLanesLookup * columns / kLanes;
+  double total = costs::kLanesColumn * columns + costs::kLanesCategory * categories +
+                 costs::kScalarSum * shapes;
   for (const LaneGroup& group : lanes.groups) total += position * group.codes;
   const double walking = std::accumulate(cycles.begin(), cycles.begin() + shapes, 0.0);
   if (total >= walking && options.engine != Engine::kLanes) return {};
@@ -36,12 +39,13 @@ LanesPlan plan_lanes(const Blueprint& blueprint, Options options, std::vector<do
 Plan make_plan(const Forest& forest, Options options) {
   const Shapes structure(forest);
   std::vector<Shape> shapes = structure.group();
-  Plan plan{arrange_weights(forest, structure, shapes), Walker(forest, structure, shapes)};
+  Plan plan{arrange_weights(forest, structure, shapes), lay_out_walker(forest, structure, shapes)};
   plan.slots = std::max(plan.weights.slots, forest.scoring.outputs());
   const double per_slot = forest.scoring.transform == Transform::kNone ? 1 : 5;
   plan.cycles_to_score_a_row = per_slot * static_cast<double>(plan.slots) + 4;
   std::vector<double> lone_row_cycles(shapes.size());
-  std::transform(shapes.begin(), shapes.end(), lone_row_cycles.begin(), costs::walking);
+  std::transform(shapes.begin(), shapes.end(), lone_row_cycles.begin(),
+                 [&](const Shape& shape) { return costs::walking(forest, shape, *options.isa); });
   size_t rows_that_fit = std::max<size_t>(kMostSums / plan.slots, 1);
   // With many targets and few trees the sums are the work, so they had better stay in the cache.
   if (options.engine == Engine::kBest &&
@@ -70,8 +74,8 @@ Plan make_plan(const Forest& forest, Options options) {
       }
     }
   }
-  if (options.isa->add_digits != nullptr && plan.fewest_sliced_rows <= kBlockRows) {
-    plan.digits = plan_digits(plan.weights);
+  if (options.isa->digits.add != nullptr && plan.fewest_sliced_rows <= kBlockRows) {
+    plan.digits = plan_digits(plan.weights, options.isa->digits);
   }
   if (2 * walked_cycles > plan.estimated_cycles(kBlockRows) &&
       plan.walker.bytes() > kCachedTableBytes) {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "engine/isa/instruction_set.h"
-#include "engine/walker/walker.h"
 
 namespace treeop {
 
@@ -20,10 +19,12 @@ struct Options {
 
 // The most sums that are held at once (16 MB), unless one row has more.
 constexpr size_t kMostSums = size_t{1} << 21;
+// Larger tables do not stay in the level 2 cache.
+constexpr size_t kCachedTableBytes = size_t{1} << 20;
 
 struct Plan {
   Weights weights;
-  Walker walker;  // It has every shape; the other engines have those that suit them.
+  WalkerPlan walker;  // It has every shape; the other engines have those that suit them.
   LanesPlan lanes{};
   SlicedPlan sliced{};
   DigitPlan digits{};

@@ -30,6 +30,7 @@ class StagePlanner {
 
   SlicedPlan run() {
     plan_.shapes.resize(conditions_.uses.size());
+    plan_.chunks.resize(chunks_.size());
     for (uint32_t chunk = 0; chunk < chunks_.size();) {
       chunk = plan_.stages.emplace_back(plan_stage(chunk)).chunks.last;
     }
@@ -136,8 +137,8 @@ class StagePlanner {
                          costs::kVectorSum * static_cast<double>(shapes.size());
     for (size_t rows = kBlockRows; rows > 0; --rows) {
       const double sliced =
-          slowness_.bits * fixed +
-          slowness_.values * a_row * static_cast<double>(round_up(rows, kWordRows));
+          slowness_.bits * fixed * costs::share_of_block(rows) +
+          slowness_.values * a_row * static_cast<double>(round_up(rows, kFewestMaskRows));
       const double other = stage.cycles_a_lone_row * static_cast<double>(rows);
       if (sliced >= other && engine_ != Engine::kSliced) break;
       if (rows == kBlockRows) stage.cycles_a_block = sliced;

@@ -7,8 +7,7 @@
 namespace treeop {
 namespace {
 
-// Below these, the ordinary sum is as fast.
-constexpr unsigned kFewestBits = 6;
+// With fewer, the ordinary sum is as fast.
 constexpr size_t kFewestTerms = 8;
 // The sums of digits have 16 bits.
 constexpr size_t kMostTerms = 256;
@@ -20,7 +19,8 @@ double finest_bit(float weight) {
   return std::ldexp(mantissa & -mantissa, exponent - 24);
 }
 
-DigitRun store_run(const Weights& weights, Range terms, AlignedVector<uint8_t>& bytes) {
+DigitRun store_run(const Weights& weights, Range terms, const DigitAdder& adder,
+                   AlignedVector<uint8_t>& bytes) {
   DigitRun run;
   run.unit = std::numeric_limits<double>::max();
   std::vector<Lists<float>::Span> tables;
@@ -42,8 +42,8 @@ DigitRun store_run(const Weights& weights, Range terms, AlignedVector<uint8_t>& 
   }
   run.digits = kFewestDigits;
   while (widest / run.unit >= std::ldexp(1, 8 * static_cast<int>(run.digits))) ++run.digits;
-  if (run.bits < kFewestBits || run.digits > kMostDigits || largest_sum / run.unit >= 0x1p52)
-    return {};
+  if (run.bits < adder.fewest_bits || run.bits > adder.most_bits) return {};
+  if (run.digits > kMostDigits || largest_sum / run.unit >= 0x1p51) return {};
 
   const size_t size = size_t{1} << run.bits;
   run.tables = bytes.size();
@@ -60,12 +60,15 @@ DigitRun store_run(const Weights& weights, Range terms, AlignedVector<uint8_t>& 
       ++entry;
     }
   }
+  for (size_t entry = bytes.size(); adder.in_parts && entry-- > run.tables;) {
+    if ((entry - run.tables) % size >= 16) bytes[entry] ^= bytes[entry - 16];
+  }
   return run;
 }
 
 }  // namespace
 
-DigitPlan plan_digits(const Weights& weights) {
+DigitPlan plan_digits(const Weights& weights, const DigitAdder& adder) {
   DigitPlan plan;
   for (const Chunk& chunk : weights.chunks) {
     if (!chunk.has_byte_codes || chunk.has_doubles) continue;
@@ -73,7 +76,7 @@ DigitPlan plan_digits(const Weights& weights) {
       const Range terms = weights.runs[run].terms;
       if (terms.size() < kFewestTerms || terms.size() > kMostTerms) continue;
       plan.runs.resize(weights.runs.size());
-      plan.runs[run] = store_run(weights, terms, plan.bytes);
+      plan.runs[run] = store_run(weights, terms, adder, plan.bytes);
     }
   }
   shrink(plan.bytes);

@@ -1,8 +1,8 @@
-// A shortcut for step 3 of the sliced engine, where a byte lookup covers 64 entries at once.
+// A shortcut for step 3 of the sliced engine, where bytes can be looked up in a register.
 //
 // Float weights of similar size are whole multiples of one small power of two, and their sum in
 // double never rounds. So adding them as integers gives the very same bits. Each is written in
-// base 256, and a digit is looked up and added for 64 rows in four instructions.
+// base 256, and a digit is looked up and added for a whole register of rows at once.
 //
 // A run whose weights span too many powers of two keeps the ordinary sum.
 #pragma once
@@ -23,7 +23,7 @@ struct DigitRun {
   double bias = 0;
   double unit = 0;
   unsigned digits = 0;  // 0 if the run does not qualify.
-  unsigned bits = 0;    // 6 to 8.
+  unsigned bits = 0;
 };
 
 struct DigitPlan {
@@ -31,9 +31,17 @@ struct DigitPlan {
   AlignedVector<uint8_t> bytes;
 };
 
-DigitPlan plan_digits(const Weights& weights);
-
 using AddDigits = void(const DigitRun& run, const uint8_t* tables, const Term* terms, size_t count,
                        const uint8_t (*codes)[kBlockRows], size_t rows, double* totals);
+
+// How an instruction set adds digits, if it does.
+struct DigitAdder {
+  AddDigits* add = nullptr;
+  unsigned fewest_bits = 0, most_bits = 0;  // Beyond these, the ordinary sum is as fast.
+  // Each entry is stored XORed with the one 16 before, as Avx2Bytes::Table explains.
+  bool in_parts = false;
+};
+
+DigitPlan plan_digits(const Weights& weights, const DigitAdder& adder);
 
 }  // namespace treeop

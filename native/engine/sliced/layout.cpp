@@ -1,5 +1,6 @@
 // Builds the tables of one stage of the sliced engine.
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "engine/sliced/tables.h"
@@ -59,8 +60,15 @@ class StageWriter {
       first = last;
     }
     stage.columns.last = size_of(plan_.columns);
-    const Range shapes = blueprint_.weights.shapes_of(stage.chunks);
-    for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) store_shape(shape);
+    for (uint32_t chunk = stage.chunks.first; chunk < stage.chunks.last; ++chunk) {
+      const Range shapes = blueprint_.weights.chunks[chunk].shapes;
+      for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
+        plan_.shapes[shape] = common_shape({shape, shape + 1});
+        plan_.steps.resize(plan_.steps.size() + plan_.shapes[shape].steps(), kEmptyMask);
+        store_steps(shape, plan_.shapes[shape], 0, 1, 1);
+      }
+      store_together(shapes, plan_.chunks[chunk]);
+    }
   }
 
  private:
@@ -140,29 +148,54 @@ class StageWriter {
     column.sets.last = size_of(plan_.sets);
   }
 
-  void store_shape(uint32_t index) {
-    const Shape& shape = blueprint_.shapes[index];
-    SlicedShape& sliced = plan_.shapes[index];
-    sliced = {size_of(plan_.steps), static_cast<uint16_t>(shape.codes),
-              static_cast<uint8_t>(bits_for(shape.codes)), SlicedShape::kRagged};
-    const bool is_ragged = shape.form == Form::kRagged;
-    std::vector<uint16_t> steps(is_ragged ? 2 * round_up(shape.codes, kLeafGroup) : shape.codes,
-                                kEmptyMask);
-    for (const Conditions::Use& use : blueprint_.conditions.uses[index]) {
-      steps[is_ragged ? 2 * use.middle : use.middle] = mask_of_[use.condition];
-      if (is_ragged) steps[2 * use.middle + 1] = static_cast<uint16_t>(use.low);
+  [[nodiscard]] bool is_oblivious(uint32_t shape) const {
+    const std::vector<Conditions::Use>& uses = blueprint_.conditions.uses[shape];
+    std::array<uint16_t, kMostLevels> by_level{};
+    for (const Conditions::Use& use : uses) {
+      uint16_t& mask = by_level.at(bits_for(use.high - use.low));
+      if (mask != kEmptyMask && mask != mask_of_[use.condition]) return false;
+      mask = mask_of_[use.condition];
     }
-    if (!is_ragged) {
-      sliced.layout = SlicedShape::kOblivious;
-      for (size_t middle = 1; middle < steps.size(); ++middle) {
-        const size_t first_of_its_level = middle & (0 - middle);
-        if (steps[middle] != steps[first_of_its_level]) sliced.layout = SlicedShape::kComplete;
+    return uses.size() + 1 == blueprint_.shapes[shape].codes;
+  }
+
+  // A smaller tree is padded with empty masks, which keep every row from the codes that it lacks.
+  [[nodiscard]] SlicedShape common_shape(Range shapes) const {
+    SlicedShape common{size_of(plan_.steps), 0, 0, SlicedShape::kOblivious};
+    for (uint32_t index = shapes.first; index < shapes.last; ++index) {
+      const Shape& shape = blueprint_.shapes[index];
+      common.codes = std::max(common.codes, static_cast<uint16_t>(shape.codes));
+      if (shape.form == Form::kRagged) common.layout = SlicedShape::kRagged;
+      if (common.layout == SlicedShape::kOblivious && !is_oblivious(index)) {
+        common.layout = SlicedShape::kComplete;
       }
     }
-    if (sliced.layout == SlicedShape::kOblivious) {
-      for (size_t bit = 0; bit < sliced.bits; ++bit) plan_.steps.push_back(steps[size_t{1} << bit]);
-    } else {
-      plan_.steps.insert(plan_.steps.end(), steps.begin(), steps.end());
+    common.bits = static_cast<uint8_t>(bits_for(common.codes));
+    return common;
+  }
+
+  void store_together(Range shapes, SlicedShape& common) {
+    common = common_shape(shapes);
+    plan_.steps.resize(plan_.steps.size() + kChunkShapes * common.steps(), kEmptyMask);
+    for (uint32_t tree = 0; tree < shapes.size(); ++tree) {
+      store_steps(shapes.first + tree, common, offset_of_tree(tree, common.steps()),
+                  SlicedShape::kLine, SlicedShape::kCodeScale);
+    }
+  }
+
+  void store_steps(uint32_t shape, SlicedShape sliced, size_t offset, size_t line,
+                   size_t code_scale) {
+    const auto step = [&](size_t index) -> uint16_t& {
+      return plan_.steps[sliced.first_step + offset + index * line];
+    };
+    for (const auto [condition, low, middle, high] : blueprint_.conditions.uses[shape]) {
+      if (sliced.layout == SlicedShape::kRagged) {
+        step(2 * size_t{middle}) = mask_of_[condition];
+        step(2 * size_t{middle} + 1) = static_cast<uint16_t>(low * code_scale);
+      } else {
+        const bool by_level = sliced.layout == SlicedShape::kOblivious;
+        step(by_level ? bits_for(high - middle) : middle) = mask_of_[condition];
+      }
     }
   }
 

@@ -4,22 +4,27 @@
 
 #include <algorithm>
 
-#include "engine/sliced/slice.h"
+#include "engine/sliced/steps.h"
 
 namespace treeop::TREEOP_ISA {
 
 // In a complete tree a code is the turns taken. Each turn is the mask of the node that the
 // earlier turns lead to: turn 1 is `turn 0 ? right child's mask : left child's mask`, and so on.
+template <class Trees>
 class CompleteTree {
  public:
-  static TREEOP_APART void find(Slice masks, const uint16_t* steps, unsigned depth, Slice planes) {
-    const CompleteTree tree{masks, planes};
+  using Logic = typename Trees::Logic;
+
+  static TREEOP_APART void find(Trees trees, const uint16_t* steps, unsigned depth,
+                                Slice<Logic> planes) {
+    const CompleteTree tree{trees, planes};
     with_constant<kUnrolled>(depth, [&](auto unrolled) TREEOP_INLINE_LAMBDA {
       constexpr unsigned kLevels = decltype(unrolled)::value;
       if (kLevels < kUnrolled || depth == kUnrolled) {
-        tree.template top_levels<kLevels>(steps, Stride<1>(), 0);
+        tree.template top_levels<kLevels>(steps, Stride<Trees::kLine>(), 0);
       } else {
-        tree.template top_levels<kLevels>(steps, size_t{1} << (depth - kLevels), depth - kLevels);
+        tree.template top_levels<kLevels>(steps, Trees::kLine << (depth - kLevels),
+                                          depth - kLevels);
       }
     });
     for (unsigned level = kUnrolled; level < depth; ++level) {
@@ -28,23 +33,24 @@ class CompleteTree {
     }
   }
 
-  Slice masks, planes;
+  Trees trees;
+  Slice<Logic> planes;
 
  private:
-  using Bits = Isa::Bits;
+  using Bits = typename Logic::Bits;
   template <size_t kSize>
   using Stride = std::integral_constant<size_t, kSize>;
-  static constexpr unsigned kUnrolled = 6;
+  static constexpr unsigned kUnrolled = Trees::kUnrolledLevels;
 
   // Picks among 2^kTurns nodes of one level: at `half`, 3 * `half`, 5 * `half`...
   template <unsigned kTurns>
   TREEOP_INLINE Bits pick(const uint16_t* steps, size_t half, const Bits* turns) const {
     if constexpr (kTurns == 0) {
-      return masks[steps[half]];
+      return trees.mask(steps + half);
     } else {
       const Bits left = pick<kTurns - 1>(steps, half, turns + 1);
       const Bits right = pick<kTurns - 1>(steps + (half << kTurns), half, turns + 1);
-      return Isa::select(turns[0], right, left);
+      return Logic::select(turns[0], right, left);
     }
   }
 
@@ -62,12 +68,12 @@ class CompleteTree {
   Bits deep_level(const uint16_t* steps, unsigned bit, unsigned above) const {
     if (above > kUnrolled) {
       const Bits left = deep_level(steps, bit, above - 1);
-      const Bits right = deep_level(steps + (size_t{1} << (bit + above)), bit, above - 1);
-      return Isa::select(planes[bit + above], right, left);
+      const Bits right = deep_level(steps + (Trees::kLine << (bit + above)), bit, above - 1);
+      return Logic::select(planes[bit + above], right, left);
     }
     Bits turns[kUnrolled];
     for (unsigned i = 0; i < kUnrolled; ++i) turns[i] = planes[bit + kUnrolled - i];
-    return pick<kUnrolled>(steps, size_t{1} << bit, turns);
+    return pick<kUnrolled>(steps, Trees::kLine << bit, turns);
   }
 };
 
@@ -76,54 +82,55 @@ class CompleteTree {
 // code is that of the last leaf alive. Leaf `middle` is first on some node's right side, and
 //
 //     alive[middle] = alive[the first leaf under that node] & the node's mask
+template <class Trees>
 class RaggedTree {
  public:
-  static TREEOP_APART void find(Slice masks, const uint16_t* steps, size_t leaves, Slice alive,
-                                Slice groups, Slice planes) {
-    alive.set(0, Isa::ones());
+  using Logic = typename Trees::Logic;
+
+  static TREEOP_APART void find(Trees trees, const uint16_t* steps, size_t leaves,
+                                Slice<Logic> groups, Slice<Logic> planes) {
+    trees.alive.set(0, Logic::ones());
     size_t count = encode(leaves, groups, planes, 0, [&](size_t leaf) TREEOP_INLINE_LAMBDA {
-      uint32_t step = 0;
-      std::memcpy(&step, steps + 2 * leaf, sizeof step);
-      const Bits rows = Isa::both(alive[step >> 16], masks[step & 0xffff]);
+      const Bits rows = trees.turn_right(steps + 2 * Trees::kLine * leaf);
       // Leaf 0 is what is left when no other is alive, so its padding step does no harm.
-      if (leaf != 0) alive.set(leaf, rows);
+      if (leaf != 0) trees.alive.set(leaf, rows);
       return rows;
     });
     for (unsigned bit = 3; count > 1; bit += 3) {
       count = encode(count, groups, planes, bit, [&, count](size_t group) TREEOP_INLINE_LAMBDA {
-        return group < count ? groups[group] : Isa::zeros();
+        return group < count ? groups[group] : Logic::zeros();
       });
     }
   }
 
  private:
-  using Bits = Isa::Bits;
+  using Bits = typename Logic::Bits;
 
   // Writes three planes: the place, within its group of 8, of the last item that has the row.
   // Each group's union is an item of the next round. Returns the number of groups.
   template <class Item>
-  static TREEOP_INLINE size_t encode(size_t items, Slice groups, Slice planes, unsigned first_bit,
-                                     Item item) {
-    Bits ones = Isa::zeros();
-    Bits twos = Isa::zeros();
-    Bits fours = Isa::zeros();
+  static TREEOP_INLINE size_t encode(size_t items, Slice<Logic> groups, Slice<Logic> planes,
+                                     unsigned first_bit, Item item) {
+    Bits ones = Logic::zeros();
+    Bits twos = Logic::zeros();
+    Bits fours = Logic::zeros();
     size_t group = 0;
     for (size_t first = 0; first < items; first += kLeafGroup) {
       const auto pair = [&](size_t offset, Bits& is_odd) TREEOP_INLINE_LAMBDA {
         const Bits even = item(first + offset);
         const Bits odd = item(first + offset + 1);
-        is_odd = Isa::or_and_not(odd, is_odd, even);
-        return Isa::either(even, odd);
+        is_odd = Logic::or_and_not(odd, is_odd, even);
+        return Logic::either(even, odd);
       };
       const Bits in01 = pair(0, ones);
       const Bits in23 = pair(2, ones);
       const Bits in45 = pair(4, ones);
       const Bits in67 = pair(6, ones);
-      twos = Isa::or_and_not(in67, Isa::or_and_not(in23, twos, in01), in45);
-      const Bits low = Isa::either(in01, in23);
-      const Bits high = Isa::either(in45, in67);
-      fours = Isa::or_and_not(high, fours, low);
-      groups.set(group++, Isa::either(low, high));
+      twos = Logic::or_and_not(in67, Logic::or_and_not(in23, twos, in01), in45);
+      const Bits low = Logic::either(in01, in23);
+      const Bits high = Logic::either(in45, in67);
+      fours = Logic::or_and_not(high, fours, low);
+      groups.set(group++, Logic::either(low, high));
     }
     planes.set(first_bit, ones);
     planes.set(first_bit + 1, twos);
@@ -132,50 +139,113 @@ class RaggedTree {
   }
 };
 
-// Fills `scratch.planes`, least significant first.
-TREEOP_INLINE void find_code_planes(const SlicedBlock& block, SlicedShape shape) {
-  SlicedScratch& scratch = block.scratch;
-  const uint16_t* const steps = block.plan.steps.data() + shape.first_step;
-  Slice::each(block, [&](size_t word) {
-    const Slice masks(block.masks, word);
-    const Slice planes(scratch.planes, word);
-    if (shape.layout == SlicedShape::kComplete) {
-      CompleteTree::find(masks, steps, shape.bits, planes);
-    } else if (shape.layout == SlicedShape::kRagged) {
-      RaggedTree::find(masks, steps, shape.codes, {scratch.alive, word}, {scratch.groups, word},
-                       planes);
-    } else {
-      for (size_t bit = 0; bit < shape.bits; ++bit) planes.set(bit, masks[steps[bit]]);
+// Fills one slice of `scratch.planes`, least significant first.
+template <class Trees>
+TREEOP_INLINE void find_code_planes(Trees trees, SlicedShape shape, const uint16_t* steps,
+                                    SlicedScratch& scratch, size_t word) {
+  const Slice<typename Trees::Logic> planes(scratch.planes, word);
+  if (shape.layout == SlicedShape::kComplete) {
+    CompleteTree<Trees>::find(trees, steps, shape.bits, planes);
+  } else if (shape.layout == SlicedShape::kRagged) {
+    RaggedTree<Trees>::find(trees, steps, shape.codes, {scratch.groups, word}, planes);
+  } else {
+    for (size_t bit = 0; bit < shape.bits; ++bit) {
+      planes.set(bit, trees.mask(steps + bit * Trees::kLine));
     }
-  });
+  }
 }
 
 // Turns up to 8 bit planes into one byte a row.
-TREEOP_APART inline void planes_to_bytes(const Mask* planes, unsigned bits, size_t words,
+TREEOP_APART inline void planes_to_bytes(const Mask* planes, unsigned bits, size_t rows,
                                          uint8_t* bytes) {
   with_constant<8>(bits, [&](auto count) {
-    for (size_t word = 0; word < words; ++word) {
-      Isa::spread<decltype(count)::value>(planes, word, bytes + word * kWordRows);
+    for (size_t row = 0; row < rows; row += Isa::kSpreadRows) {
+      Isa::spread<decltype(count)::value>(planes, row / kWordRows, bytes + row);
     }
   });
 }
 
-// Fills `scratch.byte_codes` or `scratch.codes`, as the chunk has it.
-inline void find_leaves(const SlicedBlock& block, const Chunk& chunk) {
+TREEOP_INLINE void join_bytes(const uint8_t* low, const uint8_t* high, size_t rows,
+                              uint32_t* codes) {
+  for (size_t row = 0; row < rows; ++row) codes[row] = low[row] | (uint32_t{high[row]} << 8);
+}
+
+inline void find_leaves_in_turn(const SlicedBlock& block, const Chunk& chunk) {
   SlicedScratch& scratch = block.scratch;
-  const size_t words = ceil_div(block.rows.count, kWordRows);
+  const size_t rows = block.rows.count;
+  auto& [low, high] = scratch.spread;
   for (size_t index = 0; index < chunk.shapes.size(); ++index) {
     const SlicedShape shape = block.plan.shapes[chunk.shapes.first + index];
-    find_code_planes(block, shape);
-    uint8_t* const low = scratch.byte_codes[chunk.has_byte_codes ? index : 0];
-    planes_to_bytes(scratch.planes, shape.bits, words, low);
+    Slice<Isa>::each(rows, [&](size_t word) {
+      find_code_planes(OneTree<kBlockRows>(block, word), shape,
+                       block.plan.steps.data() + shape.first_step, scratch, word);
+    });
+    planes_to_bytes(scratch.planes, shape.bits, rows,
+                    chunk.has_byte_codes ? scratch.byte_codes[index] : low);
     if (chunk.has_byte_codes) continue;
-    uint8_t* const high = scratch.byte_codes[1];
-    planes_to_bytes(scratch.planes + 8, shape.bits - 8U, words, high);
-    for (size_t row = 0; row < words * kWordRows; ++row) {
-      scratch.codes[index][row] = low[row] | (uint32_t{high[row]} << 8);
+    planes_to_bytes(scratch.planes + 8, shape.bits - 8U, rows, high);
+    join_bytes(low, high, rows, scratch.codes[index]);
+  }
+}
+
+// Each plane gets kRows rows of one tree, then of the next, and so on.
+template <size_t kRows>
+TREEOP_INLINE void find_planes_side_by_side(const SlicedBlock& block, const Chunk& chunk,
+                                            SlicedShape common, size_t first, size_t trees) {
+  const uint16_t* const steps = block.plan.steps.data();
+  if constexpr (kRows < kMostShortMaskRows) {
+    Slice<Isa>::each(trees * kRows, [&](size_t word) {
+      const size_t offset = offset_of_tree(first + word * kWordRows / kRows, common.steps());
+      find_code_planes(SeveralTrees<kRows>(block, common), common,
+                       steps + common.first_step + offset, block.scratch, word);
+    });
+  } else {
+    using Logic = LogicFor<kRows>;
+    for (size_t tree = 0; tree < trees; ++tree) {
+      const SlicedShape own = block.plan.shapes[chunk.shapes.first + first + tree];
+      const size_t word = tree * kRows / kWordRows;
+      find_code_planes(OneTree<kRows>(block, 0), own, steps + own.first_step, block.scratch, word);
+      for (size_t bit = own.bits; bit < common.bits; ++bit) {
+        Slice<Logic>(block.scratch.planes, word).set(bit, Logic::zeros());
+      }
     }
   }
+}
+
+template <size_t kRows>
+void find_leaves_together(const SlicedBlock& block, const Chunk& chunk, SlicedShape shape) {
+  SlicedScratch& scratch = block.scratch;
+  auto& [low, high] = scratch.spread;
+  for (size_t first = 0; first < chunk.shapes.size(); first += kBlockRows / kRows) {
+    const size_t trees = std::min(chunk.shapes.size() - first, kBlockRows / kRows);
+    find_planes_side_by_side<kRows>(block, chunk, shape, first, trees);
+    planes_to_bytes(scratch.planes, shape.bits, trees * kRows, low);
+    if (!chunk.has_byte_codes) {
+      planes_to_bytes(scratch.planes + 8, shape.bits - 8U, trees * kRows, high);
+    }
+    for (size_t tree = 0; tree < trees; ++tree) {
+      if (!chunk.has_byte_codes) {
+        join_bytes(low + tree * kRows, high + tree * kRows, kRows, scratch.codes[first + tree]);
+        continue;
+      }
+      // Sums look up whole vectors of codes, so all of those must be the tree's own.
+      for (size_t row = 0; row < std::max(kRows, Isa::kHeldRows); row += kRows) {
+        std::memcpy(scratch.byte_codes[first + tree] + row, low + tree * kRows, kRows);
+      }
+    }
+  }
+}
+
+// Fills `scratch.byte_codes` or `scratch.codes`, as the chunk has it.
+inline void find_leaves(const SlicedBlock& block, uint32_t index) {
+  const Chunk& chunk = block.weights.chunks[index];
+  with_mask_rows(block.rows.count, [&](auto rows) {
+    if constexpr (decltype(rows)::value == kBlockRows) {
+      find_leaves_in_turn(block, chunk);
+    } else {
+      find_leaves_together<decltype(rows)::value>(block, chunk, block.plan.chunks[index]);
+    }
+  });
 }
 
 }  // namespace treeop::TREEOP_ISA

@@ -17,6 +17,102 @@
 
 namespace treeop::TREEOP_ISA {
 
+// From one column's ranks to its masks, of kRows rows each.
+template <size_t kRows>
+class ColumnMasks {
+ public:
+  explicit ColumnMasks(const SlicedBlock& block)
+      : block_(block), plan_(block.plan), scratch_(block.scratch) {}
+
+  void run(const SlicedColumn& column, size_t first_mask) const {
+    Masks::each(block_.rows.count, [&](size_t word) { make_masks(column, first_mask, word); });
+  }
+
+ private:
+  using Logic = LogicFor<kRows>;
+  using Bits = typename Logic::Bits;
+  using Masks = Slice<Logic, kRows>;
+
+  // Fills at_least[0] to at_least[thresholds + 1], and some entries beyond.
+  TREEOP_INLINE void count_up(const SlicedColumn& column, Masks at_least, size_t word) const {
+    const Slice<Logic> planes(scratch_.planes, word);
+    const size_t thresholds = column.thresholds;
+    const unsigned levels = std::max(column.levels, 3U);
+    const unsigned missing = levels - column.levels;
+    at_least.set(0, Logic::ones());
+    at_least.set(size_t{1} << levels, Logic::zeros());
+    for (unsigned level = 0; level + 3 < levels; ++level) {
+      const Bits plane = planes[level];
+      const size_t span = size_t{1} << (levels - level);
+      for (size_t low = 0; low <= thresholds; low += span) {
+        at_least.set(low + span / 2, Logic::or_and(at_least[low + span], at_least[low], plane));
+      }
+    }
+    // The last three levels are seven eighths of the work, and are done in registers.
+    const auto from_last = [&](unsigned back) {
+      return back + missing < levels ? planes[column.levels - 1 - back] : Logic::zeros();
+    };
+    const Bits ones = from_last(0);
+    const Bits twos = from_last(1);
+    const Bits fours = from_last(2);
+    Bits at0 = Logic::ones();
+    for (size_t low = 0; low <= thresholds; low += 8) {
+      const Bits at8 = at_least[low + 8];
+      const Bits at4 = Logic::or_and(at8, at0, fours);
+      const Bits at2 = Logic::or_and(at4, at0, twos);
+      const Bits at6 = Logic::or_and(at8, at4, twos);
+      at_least.set(low + 1, Logic::or_and(at2, at0, ones));
+      at_least.set(low + 2, at2);
+      at_least.set(low + 3, Logic::or_and(at4, at2, ones));
+      at_least.set(low + 4, at4);
+      at_least.set(low + 5, Logic::or_and(at6, at4, ones));
+      at_least.set(low + 6, at6);
+      at_least.set(low + 7, Logic::or_and(at8, at6, ones));
+      at0 = at8;
+    }
+  }
+
+  TREEOP_APART void make_masks(const SlicedColumn& column, size_t first_mask, size_t word) const {
+    const Masks masks(block_.masks, word);
+    const Masks members(block_.members, word);
+    const Bits nans = Logic::load(scratch_.nans.words + word);
+    const uint16_t* const ranks = plan_.ranks.data();
+    // Rank 0 needs no mask of its own, so it borrows the place of the one before.
+    const Masks at_least = masks.from(first_mask - 1);
+    const Bits borrowed = at_least[0];
+    count_up(column, at_least, word);
+    for (size_t member = 0, count = column.members.size(); member < count; ++member) {
+      const size_t rank = ranks[column.members.first + member];
+      members.set(member, Logic::and_not(at_least[rank], Logic::either(at_least[rank + 1], nans)));
+    }
+    at_least.set(0, borrowed);
+
+    const NanCopy* const copies = plan_.nan_copies.data();
+    for (size_t i = column.nan_copies.first, last = column.nan_copies.last; i < last; ++i) {
+      masks.set(copies[i].to, Logic::either(masks[copies[i].from], nans));
+    }
+    if (Logic::any(nans)) {
+      for (size_t i = column.nan_patches.first, last = column.nan_patches.last; i < last; ++i) {
+        at_least.set(ranks[i], Logic::either(at_least[ranks[i]], nans));
+      }
+    }
+    size_t next = first_mask + column.thresholds + column.nan_copies.size();
+    const uint16_t* const set_members = plan_.set_members.data();
+    for (uint32_t index = column.sets.first; index < column.sets.last; ++index) {
+      const SetUnion set = plan_.sets[index];
+      Bits rows = set.with_nan ? nans : Logic::zeros();
+      for (uint32_t i = set.members.first; i < set.members.last; ++i) {
+        rows = Logic::either(rows, members[set_members[i]]);
+      }
+      masks.set(next++, rows);
+    }
+  }
+
+  const SlicedBlock& block_;
+  const SlicedPlan& plan_;
+  SlicedScratch& scratch_;
+};
+
 template <class Value>
 class MaskMaker {
  public:
@@ -38,14 +134,15 @@ class MaskMaker {
       Lookahead lookahead = look_ahead(values, last, end, static_cast<size_t>(last - column));
       for (; column != last; ++column) {
         rank(*column, window(column->feature - first), lookahead);
-        Slice::each(block_, [&](size_t word) { make_masks(*column, next_mask, word); });
+        with_mask_rows(block_.rows.count, [&](auto rows) {
+          ColumnMasks<decltype(rows)::value>(block_).run(*column, next_mask);
+        });
         next_mask += column->thresholds + column->nan_copies.size() + column->sets.size();
       }
     }
   }
 
  private:
-  using Bits = Isa::Bits;
   using Lanes = Isa::Lanes<Value>;
   static constexpr size_t kWindow = kCacheLine / sizeof(Value);
 
@@ -111,81 +208,6 @@ class MaskMaker {
     for (size_t row = 0, rows = block_.rows.count; row < rows; row += Isa::kHeldRows) {
       lookahead.advance();
       rank_rows(plan_, column, values, row, scratch_);
-    }
-  }
-
-  // Fills at_least[0] to at_least[thresholds + 1], and some entries beyond.
-  TREEOP_INLINE void count_up(const SlicedColumn& column, Slice at_least, size_t word) const {
-    const Slice planes(scratch_.planes, word);
-    const size_t thresholds = column.thresholds;
-    const unsigned levels = std::max(column.levels, 3U);
-    const unsigned missing = levels - column.levels;
-    at_least.set(0, Isa::ones());
-    at_least.set(size_t{1} << levels, Isa::zeros());
-    for (unsigned level = 0; level + 3 < levels; ++level) {
-      const Bits plane = planes[level];
-      const size_t span = size_t{1} << (levels - level);
-      for (size_t low = 0; low <= thresholds; low += span) {
-        at_least.set(low + span / 2, Isa::or_and(at_least[low + span], at_least[low], plane));
-      }
-    }
-    // The last three levels are seven eighths of the work, and are done in registers.
-    const auto from_last = [&](unsigned back) {
-      return back + missing < levels ? planes[column.levels - 1 - back] : Isa::zeros();
-    };
-    const Bits ones = from_last(0);
-    const Bits twos = from_last(1);
-    const Bits fours = from_last(2);
-    Bits at0 = Isa::ones();
-    for (size_t low = 0; low <= thresholds; low += 8) {
-      const Bits at8 = at_least[low + 8];
-      const Bits at4 = Isa::or_and(at8, at0, fours);
-      const Bits at2 = Isa::or_and(at4, at0, twos);
-      const Bits at6 = Isa::or_and(at8, at4, twos);
-      at_least.set(low + 1, Isa::or_and(at2, at0, ones));
-      at_least.set(low + 2, at2);
-      at_least.set(low + 3, Isa::or_and(at4, at2, ones));
-      at_least.set(low + 4, at4);
-      at_least.set(low + 5, Isa::or_and(at6, at4, ones));
-      at_least.set(low + 6, at6);
-      at_least.set(low + 7, Isa::or_and(at8, at6, ones));
-      at0 = at8;
-    }
-  }
-
-  TREEOP_APART void make_masks(const SlicedColumn& column, size_t first_mask, size_t word) const {
-    const Slice masks(block_.masks, word);
-    const Slice members(block_.members, word);
-    const Bits nans = Isa::load(scratch_.nans.words + word);
-    const uint16_t* const ranks = plan_.ranks.data();
-    // Rank 0 needs no mask of its own, so it borrows the place of the one before.
-    const Slice at_least(block_.masks + first_mask - 1, word);
-    const Bits borrowed = at_least[0];
-    count_up(column, at_least, word);
-    for (size_t member = 0, count = column.members.size(); member < count; ++member) {
-      const size_t rank = ranks[column.members.first + member];
-      members.set(member, Isa::and_not(at_least[rank], Isa::either(at_least[rank + 1], nans)));
-    }
-    at_least.set(0, borrowed);
-
-    const NanCopy* const copies = plan_.nan_copies.data();
-    for (size_t i = column.nan_copies.first, last = column.nan_copies.last; i < last; ++i) {
-      masks.set(copies[i].to, Isa::either(masks[copies[i].from], nans));
-    }
-    if (Isa::any(nans)) {
-      for (size_t i = column.nan_patches.first, last = column.nan_patches.last; i < last; ++i) {
-        at_least.set(ranks[i], Isa::either(at_least[ranks[i]], nans));
-      }
-    }
-    size_t next = first_mask + column.thresholds + column.nan_copies.size();
-    const uint16_t* const set_members = plan_.set_members.data();
-    for (uint32_t index = column.sets.first; index < column.sets.last; ++index) {
-      const SetUnion set = plan_.sets[index];
-      Bits rows = set.with_nan ? nans : Isa::zeros();
-      for (uint32_t i = set.members.first; i < set.members.last; ++i) {
-        rows = Isa::either(rows, members[set_members[i]]);
-      }
-      masks.set(next++, rows);
     }
   }
 

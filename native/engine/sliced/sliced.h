@@ -30,6 +30,7 @@ struct alignas(kCacheLine) SlicedScratch {
   Mask nans;
   Mask groups[kMostSlicedCodes / kLeafGroup + kLeafGroup];
   Mask alive[kMostSlicedCodes];
+  uint8_t spread[2][kBlockRows];
   uint8_t byte_codes[kChunkShapes][kBlockRows];
   uint32_t codes[kChunkShapes][kBlockRows];
 };

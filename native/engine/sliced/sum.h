@@ -19,7 +19,7 @@ class HeldSums {
         Lanes::add(sums_[i], Lanes::pick(weights.floats.data() + table, codes));
       } else if constexpr (!kDoubles) {
         Lanes::add(sums_[i], Table(weights.floats.data() + table)(Lanes::widen(codes)));
-      } else if constexpr (kBits < std::min(Lanes::kMemoryBits, 8U)) {
+      } else if constexpr (kBits < Lanes::kMemoryBitsOfDoubles) {
         const float* const low = weights.double_halves.data() + 2 * table;
         const auto index = Lanes::widen(codes);
         Lanes::add_halves(sums_[i], Table(low)(index), Table(low + small_table_size(kBits))(index));
@@ -70,7 +70,7 @@ inline void add_by_slices(const SlicedBlock& block, uint32_t index, Sums sums) {
   const Weights& weights = block.weights;
   const Chunk& chunk = weights.chunks[index];
   const size_t rows = block.rows.count;
-  find_leaves(block, chunk);
+  find_leaves(block, index);
   if (!chunk.has_byte_codes) {
     add_leaves(weights, {index, index + 1}, block.scratch.codes[0], kBlockRows, rows, sums);
   } else if (chunk.storage != Storage::kTerms) {

@@ -14,6 +14,16 @@ constexpr unsigned kMostLevels = 16;
 constexpr uint16_t kEmptyMask = 0;
 // Ragged trees are read this many leaves at a time.
 constexpr size_t kLeafGroup = 8;
+// A block of few rows keeps short masks, so that many more stay in the cache, and fills a register
+// with several trees.
+constexpr size_t kFewestMaskRows = 32;
+constexpr size_t kMostShortMaskRows = 128;
+
+constexpr size_t mask_rows(size_t rows) {
+  size_t length = kFewestMaskRows;
+  while (length < rows) length *= 2;
+  return length <= kMostShortMaskRows ? length : kBlockRows;
+}
 
 // masks[to] = masks[from] | the column's NaNs
 struct NanCopy {
@@ -42,13 +52,30 @@ struct SlicedColumn {
 
 // In `steps`, the node whose right side starts at code i is entry i: its mask for a complete
 // tree, and its mask and its first code for a ragged one. An oblivious tree has a mask a level.
+//
+// For short masks, a chunk is stored again as shapes of one size and layout. Each is of kLine
+// trees, and has a number for each where a lone tree has one. A first code is multiplied by
+// kCodeScale.
 struct SlicedShape {
+  static constexpr size_t kLine = 8;
+  static constexpr size_t kCodeScale = 8;  // Processors scale an index by up to 8, for free.
   enum Layout : uint8_t { kRagged, kComplete, kOblivious };
   uint32_t first_step = 0;
   uint16_t codes = 0;
   uint8_t bits = 0;
   Layout layout = kRagged;
+
+  // For one tree.
+  [[nodiscard]] size_t steps() const {
+    if (layout == kOblivious) return bits;
+    return layout == kRagged ? 2 * round_up(codes, kLeafGroup) : codes;
+  }
 };
+
+// Where a tree's steps start among those of its chunk, if each tree has so many.
+constexpr size_t offset_of_tree(size_t tree, size_t steps) {
+  return tree / SlicedShape::kLine * SlicedShape::kLine * steps + tree % SlicedShape::kLine;
+}
 
 // Consecutive chunks that share one set of masks.
 struct Stage {
@@ -69,13 +96,14 @@ struct SlicedPlan {
   std::vector<SetUnion> sets;
   std::vector<uint16_t> set_members;
   std::vector<SlicedShape> shapes;
+  std::vector<SlicedShape> chunks;
   std::vector<uint16_t> steps;
   size_t most_masks = 0;  // With the room that making the last of them takes.
   size_t most_members = 0;
 
   [[nodiscard]] size_t bytes() const {
     return bytes_in(stages, columns, float_trees, double_trees, nan_copies, ranks, sets,
-                    set_members, shapes, steps);
+                    set_members, shapes, chunks, steps);
   }
 };
 

@@ -8,8 +8,8 @@
 namespace treeop {
 namespace {
 
-// A chunk of big trees stays small enough for its weights to remain in cache.
-constexpr size_t kChunkLeaves = 32768;
+// A chunk of big trees stays small enough for its nodes and weights to remain in cache.
+constexpr size_t kChunkLeaves = 16384;
 constexpr size_t kMostSegments = 32;
 // A segment with fewer leaves than this is not worth a thread.
 constexpr size_t kSegmentLeaves = 4096;

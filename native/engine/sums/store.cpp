@@ -62,7 +62,8 @@ class Storer {
     } else {
       for (const double weight : tables) weights_.floats.push_back(static_cast<float>(weight));
     }
-    return static_cast<uint32_t>(first);
+    chunk.tables = {static_cast<uint32_t>(first), static_cast<uint32_t>(first + tables.size())};
+    return chunk.tables.first;
   }
 
   void store_vectors(Chunk& chunk) {

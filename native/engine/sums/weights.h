@@ -50,6 +50,7 @@ enum class Storage : uint8_t {
 struct Chunk {
   Range shapes;
   Range runs;
+  Range tables;             // Of `floats` or `doubles`.
   uint32_t slot_shift = 0;  // From a target to its slot in this chunk's segment.
   Storage storage = Storage::kVotes;
   bool has_doubles = false;     // Some weight does not fit a float.
@@ -84,6 +85,10 @@ struct Weights {
   [[nodiscard]] size_t vector_width() const { return round_up(targets, kVectorUnit); }
   [[nodiscard]] Range shapes_of(Range some_chunks) const {
     return {chunks[some_chunks.first].shapes.first, chunks[some_chunks.last - 1].shapes.last};
+  }
+  [[nodiscard]] Memory memory_of(const Chunk& chunk) const {
+    return chunk.has_doubles ? memory_in(doubles, chunk.tables.first, chunk.tables.size())
+                             : memory_in(floats, chunk.tables.first, chunk.tables.size());
   }
   [[nodiscard]] size_t bytes() const {
     return bytes_in(chunks, segments, runs, terms, floats, doubles, double_halves, votes.items,

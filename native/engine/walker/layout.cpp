@@ -1,108 +1,121 @@
 // Builds the walker's tables.
 #include <algorithm>
-#include <cmath>
-#include <deque>
-#include <limits>
+#include <type_traits>
 
-#include "engine/walker/walker.h"
+#include "engine/walker/tables.h"
 
 namespace treeop {
+namespace {
 
-SetTable::SetTable(const Lists<double>& sets) {
-  for (size_t set = 0; set < sets.size(); ++set) {
-    const auto members = sets[set];
-    const auto room = static_cast<double>(64 * (members.size() + 4));
-    const bool is_bitmap = std::all_of(members.begin(), members.end(), [room](double member) {
-      return member >= 0 && member < room && member == std::floor(member);
-    });
-    const auto size = [&] {
-      return static_cast<uint32_t>(is_bitmap ? words_.size() : members_.size());
-    };
-    const uint32_t first = size();
-    for (const double member : members) {
-      if (is_bitmap) {
-        const auto bit = static_cast<size_t>(member);
-        words_.resize(first + bit / 64 + 1);
-        words_.back() |= uint64_t{1} << (bit % 64);
-      } else {
-        members_.push_back(member);
-      }
-    }
-    entries_.push_back({{first, size()}, is_bitmap});
-  }
-}
-
-Walker::Walker(const Forest& forest, const Shapes& structure, const std::vector<Shape>& shapes)
-    : sets_(forest.sets) {
-  if (forest.input == Element::kDouble || !lay_out(forest, structure, shapes, compact_)) {
-    compact_ = AlignedVector<CompactNode>();
-    lay_out(forest, structure, shapes, wide_);
-  }
-}
-
-// Breadth first at the top, which keeps the busy levels together, and depth first within small
-// subtrees, so that a walk's last steps share cache lines. False if something does not fit.
 template <class Stored>
-bool Walker::lay_out(const Forest& forest, const Shapes& structure,
-                     const std::vector<Shape>& shapes, AlignedVector<Stored>& nodes) {
-  using Value = decltype(Stored::threshold);
-  using Word = decltype(Stored::link);
-  using Bits = typename Payload<Value>::Bits;
-  if (forest.sets.size() > (Payload<Value>::kNan & (~Payload<Value>::kNan + 1))) return false;
-  if (bits_for(forest.columns) > Stored::kFeatureBits) return false;
-  constexpr uint32_t kSmallSubtree = 128;
-  struct Pending {
-    Link link;
-    uint32_t low, high;  // Its leaf codes.
-    size_t place;
-  };
-  size_t size = 0;
-  for (const Shape& shape : shapes) size += std::max<size_t>(2 * size_t{shape.leaves}, 2) - 1;
-  nodes.reserve(size);
-  starts_.clear();
-  std::vector<uint32_t> shared_children;  // By forest node; 0 until they are laid out.
-  std::deque<Pending> pending;
-  for (const Shape& shape : shapes) {
-    const size_t root = nodes.size();
-    starts_.push_back({static_cast<uint32_t>(root),
-                       static_cast<uint32_t>(std::min(shape.depths.first_look() + 0.5F, 16.0F))});
-    if (!shape.is_tree()) shared_children.resize(forest.nodes.size());
-    nodes.emplace_back();
-    pending.push_back({shape.root(), 0, shape.codes, root});
-    while (!pending.empty()) {
-      const auto [link, low, high, place] = pending.front();
-      pending.pop_front();
-      if (link.is_leaf()) {
-        const Bits code = shape.is_tree() ? low : link.index();
-        nodes[place] = {bit_cast<Value>(code), 0};
-        continue;
+class NodeWriter {
+ public:
+  NodeWriter(const Forest& forest, WalkerPlan& plan)
+      : forest_(forest), plan_(plan), nodes_(std::get<AlignedVector<Stored>>(plan.nodes)) {}
+
+  void run(const Shapes& structure, const std::vector<Shape>& shapes) {
+    const bool has_shared = !std::all_of(shapes.begin(), shapes.end(),
+                                         [](const Shape& shape) { return shape.is_tree(); });
+    size_t size = 1 + (has_shared ? forest_.nodes.size() : 0);
+    for (const Shape& shape : shapes) size += shape.is_tree() ? shape.codes - 1 : 0;
+    nodes_.reserve(size);
+    nodes_.push_back(stored({{}, Link::leaf(0), Link::leaf(0)}, 0));
+    if (has_shared) store_shared();
+    for (const Shape& shape : shapes) {
+      const auto steps = static_cast<uint32_t>(std::min(shape.depths.first_look() + 0.5F, 16.0F));
+      const Link root = shape.root();
+      if (shape.is_tree()) {
+        plan_.starts.push_back(
+            {root.is_leaf() ? kFinished : size_of(nodes_), 0, steps, shape.codes - 1});
+        store_tree(structure.unfold(shape), shape.codes);
+      } else {
+        plan_.starts.push_back({root.is_leaf() ? kFinished : root.index() + 1,
+                                root.is_leaf() ? root.index() : 0, steps, 0});
       }
-      const Node& node = forest.nodes[link.index()];
-      size_t children = shape.is_tree() ? 0 : shared_children[link.index()];
-      if (children == 0) {
-        children = nodes.size();
-        nodes.resize(children + 2);
-        if (!shape.is_tree()) shared_children[link.index()] = static_cast<uint32_t>(children);
-        const uint32_t middle = structure.middle(shape, node, low, high);
-        pending.insert(
-            shape.is_tree() && high - low <= kSmallSubtree ? pending.begin() : pending.end(),
-            {{node.left, low, middle, children}, {node.right, middle, high, children + 1}});
-      }
-      const int64_t distance = static_cast<int64_t>(children) - static_cast<int64_t>(place);
-      const Condition& condition = node.condition;
-      const int64_t word = ((2 * distance + 1) * 2 + condition.nan_goes_right) *
-                               (int64_t{1} << Stored::kFeatureBits) +
-                           condition.feature;
-      if (word > std::numeric_limits<Word>::max() || word < std::numeric_limits<Word>::min()) {
-        return false;
-      }
-      nodes[place] = {condition.set == kNoSet
-                          ? static_cast<Value>(condition.threshold)
-                          : bit_cast<Value>(Payload<Value>::kNan | condition.set),
-                      static_cast<Word>(word)};
     }
   }
-  return true;
+
+ private:
+  void store_shared() {
+    plan_.shared_children.reserve(2 * (1 + forest_.nodes.size()));
+    plan_.shared_children.assign(2, Link::leaf(0));
+    for (const Node& node : forest_.nodes) {
+      nodes_.push_back(stored(node, 0));
+      for (const Link child : {node.left, node.right}) {
+        plan_.shared_children.push_back(child.is_leaf() ? child : Link::node(child.index() + 1));
+      }
+    }
+  }
+
+  // The padding of a complete tree leaves gaps.
+  void store_tree(const Unfolded& tree, size_t codes) {
+    std::vector<size_t> pending{nodes_.size()};
+    nodes_.resize(nodes_.size() + codes - 1);
+    for (const Split& split : tree.splits) {
+      const size_t place = pending.back();
+      pending.pop_back();
+      const Node& node = forest_.nodes[split.node];
+      const uint32_t skip = split.middle - split.low;
+      nodes_[place] = stored(node, skip);
+      if (!node.right.is_leaf()) pending.push_back(place + skip);
+      if (!node.left.is_leaf()) pending.push_back(place + 1);
+    }
+  }
+
+  [[nodiscard]] Stored stored(const Node& node, uint32_t skip) const {
+    using Value = decltype(Stored::threshold);
+    const Condition& condition = node.condition;
+    const Value threshold = condition.set == kNoSet
+                                ? static_cast<Value>(condition.threshold)
+                                : bit_cast<Value>(Payload<Value>::kNan | condition.set);
+    const uint32_t link = (uint32_t{condition.nan_goes_right} << kNanGoesRight) |
+                          (uint32_t{node.left.is_leaf()} << kEndsOnTheLeft) |
+                          (uint32_t{node.right.is_leaf()} << kEndsOnTheRight) |
+                          (skip << plan_.feature_bits);
+    if constexpr (std::is_same_v<Stored, CompactNode>) {
+      return {threshold, link | condition.feature};
+    } else {
+      return {threshold, condition.feature, link};
+    }
+  }
+
+  const Forest& forest_;
+  WalkerPlan& plan_;
+  AlignedVector<Stored>& nodes_;
+};
+
+bool fits_compact_nodes(const Forest& forest, const std::vector<Shape>& shapes) {
+  constexpr size_t kMostSets = Payload<float>::kNan & (~Payload<float>::kNan + 1);
+  return forest.input != Element::kDouble && forest.sets.size() <= kMostSets &&
+         std::all_of(shapes.begin(), shapes.end(), [&forest](const Shape& shape) {
+           return bits_for(shape.codes) + bits_for(forest.columns) <= kSkipBits;
+         });
+}
+
+}  // namespace
+
+Memory WalkerPlan::memory_of(Range shapes) const {
+  size_t first = 0;
+  size_t count = 0;
+  for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
+    if (count == 0) first = starts[shape].node;
+    count += starts[shape].own_nodes;
+  }
+  const auto& [compact, wide] = nodes;
+  return compact.empty() ? memory_in(wide, first, count) : memory_in(compact, first, count);
+}
+
+WalkerPlan lay_out_walker(const Forest& forest, const Shapes& structure,
+                          const std::vector<Shape>& shapes) {
+  WalkerPlan plan;
+  plan.sets = SetTable(forest.sets);
+  if (fits_compact_nodes(forest, shapes)) {
+    plan.feature_bits = bits_for(forest.columns);
+    NodeWriter<CompactNode>(forest, plan).run(structure, shapes);
+  } else {
+    NodeWriter<WideNode>(forest, plan).run(structure, shapes);
+  }
+  return plan;
 }
 
 }  // namespace treeop
