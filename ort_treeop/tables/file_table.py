@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_treeop.conversion.column_types import Holder
+from ort_treeop.conversion.column_types import ColumnType, Holder
 from ort_treeop.predictor.inputs.columns import Column
 from ort_treeop.predictor.inputs.table import BlockReader, ColumnTable, Table, as_index
 
@@ -17,9 +17,11 @@ class Group(NamedTuple):
 
     features: list[int]
     column: Column
+    integers: np.dtype | None = None
+    """The true type of integers that the matrix holds as floats, for the sake of their gaps."""
 
     def part(self, start: int, stop: int) -> "Group":
-        return Group(self.features, self.column.part(start, stop))
+        return Group(self.features, self.column.part(start, stop), self.integers)
 
 
 class FileTable(Table):
@@ -32,7 +34,8 @@ class FileTable(Table):
         first = groups[0].column
         self.n_rows = len(first.values if first.codes is None else first.codes)
         types = [
-            (n, c.values.dtype, c.values.ndim, c.codes is None, c.categorical) for n, c in groups
+            (features, c.values.dtype, c.values.ndim, c.codes is None, c.categorical, str(integers))
+            for features, c, integers in groups
         ]
         self.schema = names, types, holder
 
@@ -41,17 +44,27 @@ class FileTable(Table):
         return self._names
 
     def read(self, position: int, start: int, stop: int) -> Column:
-        column = self._column(position)
+        _, column, integers = self._group(position)
         if column.values.ndim == 1:
             return column.part(start, stop)
-        return Column(column.values[start:stop, self._places[1][position]])
+        cells = column.values[start:stop, self._places[1][position]]
+        if integers is None:
+            return Column(cells)
+        values, codes = np.unique(cells, return_inverse=True)
+        codes[np.isnan(cells)] = -1
+        return Column(values[~np.isnan(values)].astype(integers), codes)
 
     def holder(self, position: int) -> Holder:
-        is_extension = self._holder == "pandas" and self.block_type(position) is None
-        return "extension" if is_extension else self._holder
+        is_plain = self.block_type(position) is not None and self._group(position).integers is None
+        return "extension" if self._holder == "pandas" and not is_plain else self._holder
+
+    def column_type(self, position: int, n_rows: int = 0) -> ColumnType:
+        if (integers := self._group(position).integers) is None:
+            return super().column_type(position, n_rows)
+        return ColumnType(integers, None, self.holder(position))
 
     def block_type(self, position: int) -> np.dtype | None:
-        values, codes, categorical, _ = self._column(position)
+        values, codes, categorical, _ = self._group(position).column
         is_plain = codes is None and not categorical and values.dtype.kind in "biuf"
         return values.dtype if is_plain or values.ndim == 2 else None
 
@@ -75,8 +88,8 @@ class FileTable(Table):
         columns = [self.read(position, 0, self.n_rows) for position in range(len(self._names))]
         return ColumnTable(self._names, columns, self._holder)
 
-    def _column(self, position: int) -> Column:
-        return self._groups[self._places[0][position]].column
+    def _group(self, position: int) -> Group:
+        return self._groups[self._places[0][position]]
 
     @functools.cached_property
     def _places(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

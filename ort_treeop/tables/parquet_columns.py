@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -187,20 +188,31 @@ def _groups(
 ) -> Iterator[Group]:
     alike: dict[Any, list[str]] = defaultdict(list)
     for name, kind in zip(batch.schema.names, batch.schema.types, strict=True):
-        is_plain = kind.id in _MATRIX_TYPES and name not in categories and name in features
-        alike[kind.id if is_plain else None].append(name)
-    for kind, names in alike.items():
+        if kind.id not in _MATRIX_TYPES or name in categories or not batch.num_rows:
+            alike[None].append(name)
+        elif name in features:
+            has_gaps = pa.types.is_floating(kind) or batch.column(name).null_count > 0
+            alike[kind.id, has_gaps].append(name)
+    for key, names in alike.items():
         part = batch.select(names)
-        is_float = pa.types.is_floating(part.schema.field(0).type)
-        # With nulls, a matrix would hold integers as floats, which cannot tell large ids apart.
-        if kind and part.num_rows and (is_float or not any(c.null_count for c in part.columns)):
-            matrix = part.to_tensor(null_to_nan=is_float, row_major=False).to_numpy()
-            yield Group([features[name] for name in names], Column(matrix))
+        if key and (group := _as_matrix(part, [features[name] for name in names], key[1])):
+            yield group
             continue
         for name in filter(features.__contains__, names):
             column = arrow_column(part.column(name))
             is_declared = name in categories or (column.categorical and name not in coded)
             yield Group([features[name]], column._replace(categorical=is_declared))
+
+
+def _as_matrix(batch: pa.RecordBatch, features: list[int], has_gaps: bool) -> Group | None:
+    """None for integers with gaps that floats could not tell apart, such as large ids."""
+    matrix = batch.to_tensor(null_to_nan=has_gaps, row_major=False).to_numpy()
+    kind = batch.schema.field(0).type
+    if not has_gaps or pa.types.is_floating(kind):
+        return Group(features, Column(matrix))
+    if (np.abs(matrix) >= 2**53).any():
+        return None
+    return Group(features, Column(matrix), np.dtype(str(kind)))
 
 
 def _cut(pieces: Iterable[Piece], step: int) -> Iterator[Piece]:

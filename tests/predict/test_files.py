@@ -5,13 +5,16 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from ort_treeop.tables import batches, parquet_columns
-from tests.predict.trainers import assert_close
+from tests.predict.trainers import assert_close, new_model
 
 
 @pytest.fixture
@@ -112,6 +115,17 @@ def test_parquet_columns_stay_in_step_however_each_is_cut(
     for name in ("id", "tags", "region"):
         assert result[name].to_pylist() == rows[name].tolist()
     assert_close(result["prediction"].to_numpy(), regressor.predict(flowers[0]))
+
+
+@pytest.mark.parametrize("first", [5, 2**60])
+def test_integers_with_gaps_stay_whole_categories(first, saved, predict, tmp_path):
+    ids = [first, first + 1, first + 2]
+    trained = make_pipeline(OneHotEncoder(handle_unknown="ignore"), new_model("forest"))
+    trained.fit(pd.DataFrame({"shop": ids * 30}), np.arange(90) % 3)
+    pq.write_table(pa.table({"shop": [*ids, None]}), tmp_path / "rows.parquet")
+    result = scored(predict(saved(trained), tmp_path / "rows.parquet"))
+    expected = trained.predict(pd.DataFrame({"shop": [*ids, -1]}))
+    assert_close(result["prediction"].to_numpy(), expected)
 
 
 def test_a_spool_that_cannot_be_written_is_named(model, flowers, predict, monkeypatch):
