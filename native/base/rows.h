@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 
 #include "base/element.h"
 
@@ -17,6 +18,15 @@ struct Rows {
   [[nodiscard]] Rows slice(size_t offset, size_t most) const {
     return {element, matrix, columns, first + offset,
             count - offset < most ? count - offset : most};
+  }
+
+  [[nodiscard]] bool are_all_the_same() const {
+    bool same = false;
+    typed([&](const auto* values) {
+      same = count > 1 && columns != 0 &&
+             std::memcmp(values, values + columns, (count - 1) * columns * sizeof *values) == 0;
+    });
+    return same;
   }
 
   // Calls `use` with a typed pointer to the first row.

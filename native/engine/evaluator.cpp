@@ -86,7 +86,12 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
     Foresight foresight = foresee(some, rows.count);
     for (size_t row = 0; row < rows.count; row += step) {
       const Rows batch = rows.slice(row, step);
-      isa_.walk(plan_.walker, shapes, batch, codes, foresight);
+      // Repeated rows, such as empty ones, are where an engine that branches is at its best.
+      const bool are_same = batch.are_all_the_same();
+      isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes, foresight);
+      for (size_t shape = are_same ? shapes.size() : 0; shape-- > 0;) {
+        std::fill_n(codes + shape * batch.count, batch.count, uint32_t{codes[shape]});
+      }
       isa_for(rows).add_leaves(plan_.weights, some, codes, batch.count, batch.count,
                                sums.from_row(row));
     }

@@ -28,7 +28,7 @@ struct Depths {
   // Along a chain the first guess is far too long for rows that leave it early.
   [[nodiscard]] float likely() const { return std::min(by_leaves, 2 * by_halves); }
   // Few walks have ended before this.
-  [[nodiscard]] float first_look() const { return std::min(by_leaves, by_halves * 3 / 2 - 1); }
+  [[nodiscard]] float first_look() const { return std::min(by_leaves, by_halves); }
 };
 
 struct Shape {

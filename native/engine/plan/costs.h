@@ -27,8 +27,9 @@ inline Slowness slowness_of(const InstructionSet& isa) {
 
 // For each row.
 constexpr double kWalkStep = 3.5;
-constexpr double kWideWalkStep = 1;   // More, for doubles...
-constexpr double kSetWalkStep = 2.5;  // ...and in a forest with sets.
+constexpr double kWideStep = 1;     // More, for wide nodes,
+constexpr double kSetStep = 2.5;    // for a forest with sets,
+constexpr double kSearchStep = 6;   // and for one whose sets need searches.
 constexpr double kWalkEnds = 6;
 constexpr double kLanesColumn = 8;
 constexpr double kLanesPosition = 4;   // For 64 trees...
@@ -43,6 +44,8 @@ constexpr double kVectorSum = 0.6;
 constexpr double kRaggedNode = 5;
 constexpr double kCompleteNode = 2;
 constexpr double kMask = 3;
+constexpr double kMember = 2;     // For each set that has it...
+constexpr double kCategory = 12;  // ...and once, for its own masks.
 constexpr double kSlicedShape = 40;
 constexpr double kSlicedColumn = 100;
 
@@ -52,9 +55,10 @@ inline double share_of_block(size_t rows) {
   return length == kBlockRows ? 1 : 0.5 + 0.125 * (bits_for(length) - bits_for(kFewestMaskRows));
 }
 
-inline double walking(const Forest& forest, const Shape& shape, const InstructionSet& isa) {
-  const double step = kWalkStep + (forest.input == Element::kDouble ? kWideWalkStep : 0) +
-                      (forest.sets.size() != 0 ? kSetWalkStep : 0);
+inline double walking(const WalkerPlan& walker, const Shape& shape, const InstructionSet& isa) {
+  const double step = kWalkStep + (walker.is_wide() ? kWideStep : 0) +
+                      (walker.sets.is_empty() ? 0 : kSetStep) +
+                      (walker.sets.is_exact() ? 0 : kSearchStep);
   return slowness_of(isa).steps * (kWalkEnds + step * shape.depths.likely()) + kScalarSum;
 }
 

@@ -89,6 +89,19 @@ class StagePlanner {
     return columns;
   }
 
+  [[nodiscard]] size_t count_categories() const {
+    std::vector<std::pair<uint32_t, double>> members;
+    for (const uint32_t index : used_) {
+      const Condition& condition = conditions_.distinct[index];
+      if (condition.set == kNoSet) continue;
+      for (const double member : blueprint_.forest.sets[condition.set]) {
+        members.emplace_back(uint32_t{condition.feature}, member);
+      }
+    }
+    std::sort(members.begin(), members.end());
+    return static_cast<size_t>(std::unique(members.begin(), members.end()) - members.begin());
+  }
+
   // A new stage keeps the masks in cache, but reads and ranks every column again. That pays only
   // where conditions are seldom reused and columns are few.
   bool is_full() {
@@ -126,13 +139,14 @@ class StagePlanner {
   void weigh(Stage& stage) {
     const auto conditions = static_cast<double>(needs_.conditions);
     const auto columns = static_cast<double>(count_columns());
+    const auto categories = static_cast<double>(count_categories());
     const Range shapes = blueprint_.weights.shapes_of(stage.chunks);
-    double fixed = costs::kMask * conditions + static_cast<double>(needs_.members) +
+    double fixed = costs::kMask * conditions + costs::kMember * static_cast<double>(needs_.members) + costs::kCategory * categories +
                    costs::kSlicedColumn * columns;
     for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
       fixed += costs::slicing(blueprint_.shapes[shape]);
     }
-    const double levels = 2 + std::log2(1 + conditions / std::max(columns, 1.0));
+    const double levels = 2 + std::log2(1 + (conditions + 2 * categories) / std::max(columns, 1.0));
     const double a_row = costs::kSlicedLevel * levels * columns +
                          costs::kVectorSum * static_cast<double>(shapes.size());
     for (size_t rows = kBlockRows; rows > 0; --rows) {

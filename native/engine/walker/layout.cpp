@@ -102,7 +102,7 @@ Memory WalkerPlan::memory_of(Range shapes) const {
     count += starts[shape].own_nodes;
   }
   const auto& [compact, wide] = nodes;
-  return compact.empty() ? memory_in(wide, first, count) : memory_in(compact, first, count);
+  return is_wide() ? memory_in(wide, first, count) : memory_in(compact, first, count);
 }
 
 WalkerPlan lay_out_walker(const Forest& forest, const Shapes& structure,

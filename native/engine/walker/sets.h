@@ -26,6 +26,7 @@ class SetTable {
            find_sorted(&members_[entry.first_member], entry.members, value) != entry.members;
   }
   [[nodiscard]] bool is_empty() const { return entries_.empty(); }
+  [[nodiscard]] bool is_exact() const { return members_.empty(); }
   [[nodiscard]] size_t bytes() const { return bytes_in(entries_, words_, members_); }
 
  private:

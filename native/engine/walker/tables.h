@@ -58,6 +58,7 @@ struct WalkerPlan {
   std::vector<Link> shared_children;
   SetTable sets;
 
+  [[nodiscard]] bool is_wide() const { return std::get<0>(nodes).empty(); }
   [[nodiscard]] bool is_shared(size_t shape) const {
     return starts[shape].node < shared_children.size() / 2;
   }

@@ -61,7 +61,7 @@ class Walks {
         const size_t walk = size_t{shape} * rows + row;
         at_[walk] = start.node;
         code_[walk] = start.code;
-        id_[walk] = shape * kMostWalkedRows + row;
+        id_[walk] = (shape * rows + row) * kMostWalkedRows + row;
       }
       steps += start.steps;
     }
@@ -174,7 +174,7 @@ class Walks {
   }
 
   TREEOP_INLINE void note(uint32_t id, uint32_t code) const {
-    codes_[id / kMostWalkedRows * rows_ + id % kMostWalkedRows] = code;
+    codes_[id / kMostWalkedRows] = code;
   }
 
   template <class Sieve = Isa::Sieve>
@@ -231,7 +231,8 @@ class Walks {
   const uint32_t feature_mask_ = (1U << feature_bits_) - 1;
   size_t live_ = 0;
 
-  // Each walk's state, and then what a step works out for one group.
+  // Each walk's state, and then what a step works out for one group. An id holds the place of the
+  // walk's code and, below that, its row.
   alignas(kCacheLine) uint32_t at_[kRoom], code_[kRoom], id_[kRoom];
   alignas(kCacheLine) Value threshold_[kGroup], x_[kGroup];
   alignas(kCacheLine) uint32_t link_[kGroup], offset_[kGroup], in_set_[kGroup];
@@ -257,7 +258,7 @@ void walk_nodes(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t
 inline void walk(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes,
                  Foresight& foresight) {
   const auto walk_all =
-      std::get<0>(plan.nodes).empty() ? walk_nodes<WideNode> : walk_nodes<CompactNode>;
+      plan.is_wide() ? walk_nodes<WideNode> : walk_nodes<CompactNode>;
   walk_all(plan, shapes, rows, codes, foresight);
 }
 
