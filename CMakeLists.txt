@@ -43,7 +43,9 @@ add_library(
   native/engine/sums/store.cpp
   native/engine/walker/layout.cpp
   native/engine/walker/sets.cpp
-  native/counters/counters.cpp
+  native/fused/counters.cpp
+  native/fused/formulas.cpp
+  native/fused/linear_leaves.cpp
   native/explain/leaves.cpp
   native/explain/quadrature.cpp
   native/explain/questions.cpp
@@ -92,6 +94,7 @@ add_library(
   native/ort/kernel.cpp
   native/ort/kernel_attributes.cpp
   native/ort/library.cpp
+  native/ort/loans.cpp
   native/ort/operators.cpp
   native/ort/registration.cpp
   native/ort/reports.cpp

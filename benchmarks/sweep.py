@@ -55,6 +55,7 @@ HARD = [
     Case(4, 32, 500, targets=10_000),
     Case(100, 32, 10, members=4),
     Case(30, 4000, 100, missing=1),
+    Case(30, 4000, 100, missing=0.95),
     Case(30, 4000, 100, missing=0.3),
 ]
 

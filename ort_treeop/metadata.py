@@ -20,6 +20,8 @@ from ort_treeop.errors import TreeOpError
 
 PREFIX = "ort_treeop."
 VERSION = 2
+REFUSED = "refused"
+"""The output that marks the rows to which `Metadata.refusal` applies."""
 # Some releases of ONNX Runtime upload a model's `metadata_props`. Only these keys, which hold
 # nothing of the user's data, go there. All others go in the graph's `metadata_props`.
 _MODEL_KEYS = frozenset(

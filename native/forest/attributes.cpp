@@ -6,6 +6,24 @@
 
 namespace treeop {
 
+Tensor vector_tensor(Element element, const void* data, size_t size) {
+  Tensor tensor{element, 1, size, {}};
+  const auto widen = [&](const auto* first) { tensor.values.assign(first, first + size); };
+  switch (element) {
+    case Element::kUint8: widen(static_cast<const uint8_t*>(data)); break;
+    case Element::kInt32: widen(static_cast<const int32_t*>(data)); break;
+    case Element::kFloat: widen(static_cast<const float*>(data)); break;
+    case Element::kDouble: widen(static_cast<const double*>(data)); break;
+    case Element::kFloat16:
+      tensor.values.resize(size);
+      std::transform(static_cast<const Half*>(data), static_cast<const Half*>(data) + size,
+                     tensor.values.begin(), comparable<Half>);
+      break;
+    default: break;
+  }
+  return tensor;
+}
+
 IntegerList read_integers(Attributes& attributes, const char* name) {
   return {name, required(attributes.integers(name, limits::kNodes), name)};
 }
@@ -31,6 +49,12 @@ std::optional<Tensor> read_vector(Attributes& attributes, const char* name) {
   auto tensor = attributes.tensor(name, limits::kNodes);
   if (tensor && tensor->rank != 1) refuse(name, " must be 1-D, but has rank ", tensor->rank);
   return tensor;
+}
+
+std::vector<double> read_numbers(Attributes& attributes, const char* name, Length length) {
+  std::vector<double> values = required(read_vector(attributes, name), name).values;
+  length.check(name, values.size());
+  return values;
 }
 
 uint32_t feature_at(const IntegerList& features, size_t position) {

@@ -21,6 +21,8 @@ struct Tensor {
   std::vector<double> values;  // Filled for a 1-D uint8 or floating-point tensor.
 };
 
+Tensor vector_tensor(Element element, const void* data, size_t size);
+
 // A getter gives nothing for an absent attribute. It refuses one of another type, and one with
 // more than `most` entries, before reading it. Views of strings live as long as this object.
 class Attributes {
@@ -86,6 +88,7 @@ IntegerList read_integers(Attributes& attributes, const char* name);
 IntegerList read_list(Attributes& attributes, const char* name, Length length);
 IntegerList read_missing_flags(Attributes& attributes, Length nodes);
 std::optional<Tensor> read_vector(Attributes& attributes, const char* name);
+std::vector<double> read_numbers(Attributes& attributes, const char* name, Length length);
 uint32_t feature_at(const IntegerList& features, size_t position);
 size_t checked_targets(int64_t n_targets);
 // n_targets, or if it is absent, one more than the largest of `ids`.

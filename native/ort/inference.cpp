@@ -54,6 +54,17 @@ const abi::ShapeInfo* first_input(const OrtShapeInferContext* context) {
   return input;
 }
 
+Element input_element(const OrtShapeInferContext* context) {
+  Element element{};
+  check(ort.GetTensorElementType(first_input(context), &element));
+  return element;
+}
+
+Dimension count_entries(const OrtShapeInferContext* context, const char* name) {
+  const auto entries = read_attribute<int64_t>(context, name, abi::AttributeType::kInts);
+  return {entries.empty() ? kUnknown : static_cast<int64_t>(entries.size())};
+}
+
 Dimension count_rows(const OrtShapeInferContext* context, bool may_be_vector = false) {
   const abi::ShapeInfo* const input = first_input(context);
   size_t rank = 0;
@@ -87,9 +98,7 @@ void set_output(const OrtShapeInferContext* context, size_t index, Element eleme
 }  // namespace
 
 void infer_v5(const OrtShapeInferContext* context) {
-  Element element{};
-  check(ort.GetTensorElementType(first_input(context), &element));
-  set_output(context, 0, element,
+  set_output(context, 0, input_element(context),
              {count_rows(context), {count_targets(context, "leaf_targetids")}});
 }
 
@@ -124,11 +133,20 @@ void infer_counters(const OrtShapeInferContext* context) {
   set_output(context, 0, Element::kFloat, {count_rows(context), {kUnknown}});
 }
 
+template <Element kOutput>
+void infer_formulas(const OrtShapeInferContext* context) {
+  set_output(context, 0, kOutput, {count_rows(context), count_entries(context, "outputs")});
+}
+template void infer_formulas<Element::kFloat>(const OrtShapeInferContext*);
+template void infer_formulas<Element::kDouble>(const OrtShapeInferContext*);
+
+void infer_linear_leaves(const OrtShapeInferContext* context) {
+  set_output(context, 0, input_element(context), {count_rows(context), {kUnknown}});
+}
+
 void infer_leaves(const OrtShapeInferContext* context) {
-  const auto roots = read_attribute<int64_t>(context, "tree_roots", abi::AttributeType::kInts);
-  set_output(
-      context, 0, Element::kInt32,
-      {count_rows(context), {roots.empty() ? kUnknown : static_cast<int64_t>(roots.size())}});
+  set_output(context, 0, Element::kInt32,
+             {count_rows(context), count_entries(context, "tree_roots")});
 }
 
 }  // namespace treeop

@@ -37,9 +37,9 @@ size_t SessionPool::most_threads() const {
   return cores;
 }
 
-Rows read_rows(const OrtKernelContext* context, bool may_be_vector) {
+Rows read_rows(const OrtKernelContext* context, bool may_be_vector, size_t index) {
   const OrtValue* input = nullptr;
-  check(ort.KernelContext_GetInput(context, 0, &input));
+  check(ort.KernelContext_GetInput(context, index, &input));
   if (input == nullptr) refuse("the input is missing");
   Rows rows{};
   const int64_t* shape = nullptr;

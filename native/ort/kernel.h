@@ -44,8 +44,8 @@ class SessionPool final : public ThreadPool {
   const OrtKernelContext* context_;
 };
 
-// The first input. The legacy operators take a vector as one row.
-Rows read_rows(const OrtKernelContext* context, bool may_be_vector = false);
+// The legacy operators take a vector as one row.
+Rows read_rows(const OrtKernelContext* context, bool may_be_vector = false, size_t index = 0);
 
 // Null if the graph leaves the output out.
 inline OrtValue* make_output(OrtKernelContext* context, size_t index, const int64_t* shape,

@@ -21,14 +21,6 @@ Owned<OrtValue> read_tensor(const OrtKernelInfo* info, const char* name) {
   return {value, ort.ReleaseValue};
 }
 
-template <class T>
-std::vector<double> as_doubles(const void* data, size_t size) {
-  std::vector<double> values(size);
-  std::transform(static_cast<const T*>(data), static_cast<const T*>(data) + size, values.begin(),
-                 [](T value) { return comparable(value); });
-  return values;
-}
-
 }  // namespace
 
 StringArena::StringArena()
@@ -159,22 +151,10 @@ std::optional<Tensor> KernelAttributes::tensor(const char* name, int64_t most) {
   check(ort.GetTensorElementTypeAndShapeDataReference(value.get(), &tensor.element, &shape,
                                                       &tensor.rank));
   if (tensor.rank != 1) return tensor;
-  tensor.size = static_cast<size_t>(shape[0]);
-  check_limit(name, tensor.size, most);
+  check_limit(name, static_cast<size_t>(shape[0]), most);
   const void* data = nullptr;
   check(ort.GetTensorData(value.get(), &data));
-  switch (tensor.element) {
-    case Element::kUint8: tensor.values = as_doubles<uint8_t>(data, tensor.size); break;
-    case Element::kInt32:
-      tensor.values.assign(static_cast<const int32_t*>(data),
-                           static_cast<const int32_t*>(data) + tensor.size);
-      break;
-    case Element::kFloat16: tensor.values = as_doubles<Half>(data, tensor.size); break;
-    case Element::kFloat: tensor.values = as_doubles<float>(data, tensor.size); break;
-    case Element::kDouble: tensor.values = as_doubles<double>(data, tensor.size); break;
-    default: break;
-  }
-  return tensor;
+  return vector_tensor(tensor.element, data, static_cast<size_t>(shape[0]));
 }
 
 }  // namespace treeop

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "ort/api.h"
+#include "ort/loans.h"
 #include "ort/registration.h"
 #include "ort/reports.h"
 
@@ -55,16 +56,21 @@ OrtStatus* register_operators(OrtSessionOptions* options, const abi::ApiBase& ba
   });
 }
 
+template <class Work>
+int did(Work work) noexcept {
+  try {
+    work();
+    return 1;
+  } catch (...) {
+    return 0;
+  }
+}
+
 // The text stays valid until this thread's next call. Null if memory ran out.
 template <class Make>
-const char* lend_text(Make make) noexcept {
+const char* held_text(Make make) noexcept {
   thread_local std::string text;
-  try {
-    text = make();
-    return text.c_str();
-  } catch (...) {
-    return nullptr;
-  }
+  return did([&] { text = make(); }) != 0 ? text.c_str() : nullptr;
 }
 
 }  // namespace
@@ -76,13 +82,24 @@ TREEOP_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const Ort
 
 // JSON for the live kernels of the sessions whose `ort_treeop.tag` entry is `tag`.
 TREEOP_EXPORT const char* ort_treeop_describe_kernels(const char* tag) {
-  return treeop::lend_text(
+  return treeop::held_text(
       [tag] { return treeop::Report::describe_all(tag == nullptr ? "" : tag); });
+}
+
+// See loans.h. Gives 0 if memory ran out.
+TREEOP_EXPORT int ort_treeop_lend(const char* key, const char* name, int is_tensor, int32_t element,
+                                  const void* data, size_t size) {
+  return treeop::did(
+      [=] { treeop::lend(key, name, {is_tensor != 0, treeop::Element{element}, data, size}); });
+}
+
+TREEOP_EXPORT int ort_treeop_take_back(const char* key) {
+  return treeop::did([key] { treeop::take_back(key); });
 }
 
 // The usable values of `ort_treeop.isa`, best first, with a space after each.
 TREEOP_EXPORT const char* ort_treeop_instruction_sets() {
-  return treeop::lend_text([] {
+  return treeop::held_text([] {
     std::string names;
     for (const auto* set : treeop::available_instruction_sets())
       names += treeop::concat(set->name, " ");

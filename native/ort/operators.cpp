@@ -17,6 +17,8 @@ std::vector<Operator> all_operators() {
     classifier.push_back({{input}, {E::kInt64, E::kFloat}});
     classifier.push_back({{input}, {E::kString, E::kFloat}});
   }
+  std::vector<Signature> linear;
+  for (const E real : {E::kFloat, E::kDouble}) linear.push_back({{real, real}, {real}});
   const auto giving = [](E output) -> std::vector<Signature> {
     return {{{E::kFloat}, {output}}, {{E::kDouble}, {output}}};
   };
@@ -32,6 +34,11 @@ std::vector<Operator> all_operators() {
        {{{E::kDouble}, {E::kFloat}}},
        infer_counters,
        make_counters},
+      {"ort_treeop", "FloatFormulas", 1, giving(E::kFloat), infer_formulas<E::kFloat>,
+       make_formulas},
+      {"ort_treeop", "DoubleFormulas", 1, giving(E::kDouble), infer_formulas<E::kDouble>,
+       make_formulas},
+      {"ort_treeop", "LinearLeaves", 1, linear, infer_linear_leaves, make_linear_leaves},
   };
 }
 

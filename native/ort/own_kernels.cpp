@@ -3,9 +3,11 @@
 #include <array>
 #include <utility>
 
-#include "counters/counters.h"
 #include "explain/leaves.h"
 #include "explain/shap.h"
+#include "fused/counters.h"
+#include "fused/formulas.h"
+#include "fused/linear_leaves.h"
 #include "ort/kernel_attributes.h"
 
 namespace treeop {
@@ -62,7 +64,53 @@ class CountersKernel final : public Kernel {
   Counters counters_;
 };
 
+template <class Out>
+class FormulasKernel final : public Kernel {
+ public:
+  explicit FormulasKernel(Attributes& attributes) : formulas_(attributes) {}
+
+  void compute(OrtKernelContext* context) const override {
+    const Rows rows = read_rows(context);
+    formulas_.evaluate(rows, output_of_shape<Out>(context, rows.count, formulas_.width()),
+                       SessionPool(context));
+  }
+
+ private:
+  Formulas formulas_;
+};
+
+template <class Real>
+class LinearLeavesKernel final : public Kernel {
+ public:
+  explicit LinearLeavesKernel(Attributes& attributes) : leaves_(attributes) {}
+
+  void compute(OrtKernelContext* context) const override {
+    const Rows numbers = read_rows(context, false, 1);
+    leaves_.evaluate(read_rows(context), numbers,
+                     output_of_shape<Real>(context, numbers.count, numbers.columns),
+                     SessionPool(context));
+  }
+
+ private:
+  LinearLeaves leaves_;
+};
+
+template <template <class> class Typed>
+std::unique_ptr<Kernel> make_for_output(const Signature& types, const KernelSetup& setup) {
+  KernelAttributes attributes(setup.info);
+  if (types.outputs[0] == Element::kFloat) return std::make_unique<Typed<float>>(attributes);
+  return std::make_unique<Typed<double>>(attributes);
+}
+
 }  // namespace
+
+std::unique_ptr<Kernel> make_formulas(const Signature& types, const KernelSetup& setup) {
+  return make_for_output<FormulasKernel>(types, setup);
+}
+
+std::unique_ptr<Kernel> make_linear_leaves(const Signature& types, const KernelSetup& setup) {
+  return make_for_output<LinearLeavesKernel>(types, setup);
+}
 
 std::unique_ptr<Kernel> make_counters(const Signature& /*types*/, const KernelSetup& setup) {
   KernelAttributes attributes(setup.info);

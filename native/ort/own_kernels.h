@@ -8,5 +8,7 @@ namespace treeop {
 std::unique_ptr<Kernel> make_shap(const Signature& types, const KernelSetup& setup);
 std::unique_ptr<Kernel> make_leaves(const Signature& types, const KernelSetup& setup);
 std::unique_ptr<Kernel> make_counters(const Signature& types, const KernelSetup& setup);
+std::unique_ptr<Kernel> make_formulas(const Signature& types, const KernelSetup& setup);
+std::unique_ptr<Kernel> make_linear_leaves(const Signature& types, const KernelSetup& setup);
 
 }  // namespace treeop

@@ -5,6 +5,7 @@
 
 #include "forest/readers.h"
 #include "ort/kernel_attributes.h"
+#include "ort/loans.h"
 #include "ort/reports.h"
 
 namespace treeop {
@@ -64,7 +65,8 @@ class TreeKernel final : public Kernel {
 // The attributes' strings are freed before the forest is planned.
 template <class Read, class... More>
 auto read_node(const KernelSetup& setup, Read read, const More&... more) {
-  KernelAttributes attributes(setup.info);
+  KernelAttributes own(setup.info);
+  WithLoans attributes(own);
   return read(attributes, more...);
 }
 

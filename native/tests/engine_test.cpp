@@ -12,7 +12,7 @@
 namespace treeop::testing {
 namespace {
 
-constexpr std::array<size_t, 9> kRowCounts{1, 7, 17, 63, 65, 130, 511, 513, 1100};
+constexpr std::array<size_t, 11> kRowCounts{1, 7, 17, 32, 63, 65, 128, 130, 511, 513, 1100};
 
 // -0.0 and 0.0 are the same score.
 Bytes without_negative_zero(Element element, Bytes bytes) {
@@ -114,12 +114,12 @@ TEST_CASE("a row has the same bits on every path, in every batch and on any thre
 }
 
 TEST_CASE("sums keep their bits, whether or not their weights can be added as integers") {
-  for (size_t octaves = 1; octaves < 32; ++octaves) {
+  for (size_t octaves = 1; octaves < 36; ++octaves) {
     CAPTURE(octaves);
     Recipe recipe;
     recipe.input = Element::kDouble;  // So that the output keeps every bit of the sum.
     recipe.trees = 64;
-    recipe.most_splits = std::array<size_t, 3>{63, 127, 255}.at(octaves % 3);
+    recipe.most_splits = std::array<size_t, 5>{12, 31, 63, 127, 255}.at(octaves % 5);
     recipe.has_round_weights = false;
     recipe.weight_octaves = octaves;
     Draft model = grow(recipe, seeded(octaves));

@@ -6,9 +6,11 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "counters/counters.h"
 #include "forest/limits.h"
 #include "forest/readers.h"
+#include "fused/counters.h"
+#include "fused/formulas.h"
+#include "fused/linear_leaves.h"
 #include "tests/explaining.h"
 
 namespace treeop::testing {
@@ -85,7 +87,16 @@ class Vandal {
   FuzzedDataProvider& data_;
 };
 
-enum class Op : uint8_t { kV5, kRegressor, kClassifier, kShap, kLeaves, kCounters };
+enum class Op : uint8_t {
+  kV5,
+  kRegressor,
+  kClassifier,
+  kShap,
+  kLeaves,
+  kCounters,
+  kFormulas,
+  kLinear
+};
 
 // A table of two parts, two keys and one value, and one of two parts, one key and two values.
 MemoryAttributes as_counters(size_t columns) {
@@ -103,6 +114,27 @@ MemoryAttributes as_counters(size_t columns) {
   return attributes;
 }
 
+// Column 0, and that again divided by its sum with a constant.
+MemoryAttributes as_formulas(size_t columns) {
+  const auto first = static_cast<int64_t>(columns);
+  MemoryAttributes attributes;
+  attributes.values = {{"n_columns", first},
+                       {"constants", doubles({0.5})},
+                       {"operations", Integers{0, 3}},
+                       {"operands", Integers{0, first, 0, 0, first + 1, 0}},
+                       {"outputs", Integers{0, first + 2, first}}};
+  return attributes;
+}
+
+MemoryAttributes as_linear_leaves(size_t columns) {
+  MemoryAttributes attributes;
+  attributes.values = {
+      {"n_columns", static_cast<int64_t>(columns)}, {"leaves_terms", Integers{2, 0, 1}},
+      {"leaves_constants", doubles({1, 2, 3})},     {"leaves_fallbacks", doubles({4, 5, 6})},
+      {"terms_features", Integers{0, 0, 0}},        {"terms_coefficients", doubles({1, -1, 2})}};
+  return attributes;
+}
+
 MemoryAttributes spell(Op op, const Recipe& recipe, const Choose& choose) {
   const Draft model = grow(recipe, choose);
   switch (op) {
@@ -110,6 +142,8 @@ MemoryAttributes spell(Op op, const Recipe& recipe, const Choose& choose) {
     case Op::kShap: return as_shap(model, recipe.columns, choose);
     case Op::kLeaves: return as_leaves(model, 1 + choose(31), choose);
     case Op::kCounters: return as_counters(recipe.columns);
+    case Op::kFormulas: return as_formulas(recipe.columns);
+    case Op::kLinear: return as_linear_leaves(recipe.columns);
     default: return as_legacy(model, op == Op::kRegressor ? "target" : "class");
   }
 }
@@ -155,13 +189,16 @@ void check_leaves(const NumberedForest& numbered, const Input& input, const Inst
   }
 }
 
-void check_counters(const Counters& counters, const Rows& rows) {
-  if (counters.width() > 100'000) return;
-  std::vector<float> together(rows.count * counters.width());
-  std::vector<float> alone(counters.width());
-  counters.look_up(rows, together.data(), TestPool(1, 8));
-  counters.look_up(rows.slice(0, 1), alone.data(), TestPool(1, 8));
-  if (std::memcmp(alone.data(), together.data(), alone.size() * sizeof(float)) != 0) std::abort();
+// The first row gives the same among others as alone.
+template <class Out, class Run>
+void check_alone(const Rows& rows, size_t width, Run run) {
+  if (width == 0 || width > 100'000) return;
+  std::vector<Out> together(rows.count * width);
+  std::vector<Out> alone(width);
+  run(rows, together.data(), TestPool(1, 8));
+  run(rows.slice(0, 1), alone.data(), TestPool(1, 8));
+  const auto is_same = [](Out a, Out b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  if (!std::equal(alone.begin(), alone.end(), together.begin(), is_same)) std::abort();
 }
 
 void fuzz(FuzzedDataProvider& data) {
@@ -181,8 +218,8 @@ void fuzz(FuzzedDataProvider& data) {
   const std::vector<Options> paths = every_path();
   const InstructionSet* const isa = paths[from_data(60) % paths.size()].isa;
   const size_t rows = std::array<size_t, 5>{1, 3, 20, 70, 530}.at(from_data(5));
-  const auto op = static_cast<Op>(from_data(6));
-  if (op == Op::kCounters) recipe.input = Element::kDouble;
+  const auto op = static_cast<Op>(from_data(8));
+  if (op >= Op::kCounters) recipe.input = Element::kDouble;
   if (op == Op::kRegressor || op == Op::kClassifier) recipe.input = kElements.at(from_data(5));
   MemoryAttributes attributes = spell(op, recipe, choose);
   while (data.remaining_bytes() > 0) Vandal(data).damage(attributes);
@@ -194,7 +231,22 @@ void fuzz(FuzzedDataProvider& data) {
       const Game game = read_game(attributes, recipe.input);
       check_shap(game, rows_for(game.forest), isa);
     } else if (op == Op::kCounters) {
-      check_counters(Counters(attributes), affordable_rows(recipe, 1, 1, rows, choose).rows);
+      const Counters counters(attributes);
+      check_alone<float>(affordable_rows(recipe, 1, 1, rows, choose).rows, counters.width(),
+                         [&](const auto&... given) { counters.look_up(given...); });
+    } else if (op == Op::kFormulas) {
+      const Formulas formulas(attributes);
+      check_alone<float>(affordable_rows(recipe, 1, 1, rows, choose).rows, formulas.width(),
+                         [&](const auto&... given) { formulas.evaluate(given...); });
+    } else if (op == Op::kLinear) {
+      const LinearLeaves leaves(attributes);
+      std::vector<double> numbers(rows);
+      std::generate(numbers.begin(), numbers.end(), [&] { return choose(3); });
+      const Input found(Element::kDouble, numbers, 1);
+      check_alone<double>(affordable_rows(recipe, 1, 1, rows, choose).rows, 1,
+                          [&](const Rows& some, const auto&... rest) {
+                            leaves.evaluate(some, found.rows.slice(0, some.count), rest...);
+                          });
     } else if (op == Op::kLeaves) {
       const NumberedForest numbered = read_numbered(attributes, recipe.input);
       check_leaves(numbered, rows_for(numbered.forest), isa);

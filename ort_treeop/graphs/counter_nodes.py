@@ -1,10 +1,5 @@
-"""CatBoost's CTRs as one node of our own, in place of the standard nodes that a file holds.
+"""CatBoost's CTRs as one node of our own, in place of the standard nodes that a file holds."""
 
-The node that joins their results carries a recipe. The keys and values stay in those nodes.
-"""
-
-import copy
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,9 +7,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ort_treeop.errors import TreeOpError
-from ort_treeop.graphs.builder import OWN_DOMAIN, Graph, import_own_domain, prune
-from ort_treeop.graphs.walking import feature_lists, subgraphs
+from ort_treeop.graphs.builder import OWN_DOMAIN, Graph
+from ort_treeop.graphs.recipes import Makers, following_recipes, note_recipe
+from ort_treeop.graphs.walking import feature_lists
 
 _KEY = "ort_treeop.counters"
 WHOLE, EQUAL, ABOVE, ABOVE_OR_NAN = range(4)
@@ -39,64 +34,30 @@ def note_counters(
     graph: Graph, n_columns: int, recoded: Sequence[int], counters: Sequence[Counter]
 ) -> None:
     """The graph's last node joins the columns, the codes of the `recoded` ones, and the CTRs."""
-    recipe = json.dumps([n_columns, recoded, counters], separators=(",", ":"))
-    graph.proto.node[-1].metadata_props.add(key=_KEY, value=recipe)
+    note_recipe(graph, _KEY, n_columns, recoded, counters)
 
 
 def with_fused_counters(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy that needs the plugin, or the model itself if it has no CTRs."""
-    recipes = {
-        position: entry.value
-        for position, node in enumerate(model.graph.node)
-        for entry in node.metadata_props
-        if entry.key == _KEY
-    }
-    if not recipes or list(subgraphs(model.graph.node)):
-        return model
-    model = copy.deepcopy(model)
-    makers = {name: node for node in model.graph.node for name in node.output}
-    for position, recipe in recipes.items():
-        try:
-            _fuse(model.graph, model.graph.node[position], makers, *json.loads(recipe))
-        except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            raise TreeOpError(
-                f"the nodes of the model's CTRs do not fit its {_KEY} metadata ({error!r}): use "
-                "the file that convert wrote"
-            ) from error
-    prune(model.graph)
-    import_own_domain(model)
-    return model
+    return following_recipes(model, _KEY, "CTRs", _fuse)
 
 
 def _fuse(
     graph: onnx.GraphProto,
     join: onnx.NodeProto,
-    makers: dict[str, onnx.NodeProto],
+    makers: Makers,
     n_columns: int,
     recoded: list[int],
     counters: list[Any],
 ) -> None:
-    def behind(name: str, *operators: str) -> onnx.NodeProto:
-        """The last of these nodes, each of which makes the first input of the one before."""
-        for operator in operators:
-            node = makers[name]
-            if node.op_type != operator:
-                raise ValueError(f"{name} comes from {node.op_type}, not {operator}")
-            name = next(iter(node.input), "")
-        return node
-
-    def tensors(node: onnx.NodeProto) -> dict[str, NDArray[Any]]:
-        return {each.name: onnx.numpy_helper.to_array(each.t) for each in node.attribute}
-
     columns, *codes, counted = join.input
     tables = []
     for column, name in zip(recoded, codes, strict=True):
-        own = tensors(behind(name, "Cast", "LabelEncoder"))
+        own = makers.tensors(name, "Cast", "LabelEncoder")
         values = np.append(own["default_tensor"], own["values_tensor"])[:, None]
         tables.append(_Table([(WHOLE, column, 0, 1)], own["keys_tensor"].astype(np.int64), values))
-    gather = behind(counted, "Reshape", "Gather")
-    values = tensors(behind(gather.input[0], "Constant"))["value"]
-    found = tensors(behind(gather.input[1], "Transpose", "Max", "LabelEncoder"))
+    gather = makers.behind(counted, "Reshape", "Gather")
+    values = makers.constant(gather.input[0])
+    found = makers.tensors(gather.input[1], "Transpose", "Max", "LabelEncoder")
     first = 0
     for number, (parts, n_keys, term) in enumerate(counters):
         keys, rows = (found[f"{n}_tensor"][first : first + n_keys] for n in ("keys", "values"))
@@ -110,7 +71,7 @@ def _fuse(
     flat = np.concatenate([each.values.ravel() for each in tables], dtype=np.float32)
     fused = onnx.helper.make_node(
         "CategoryCounters",
-        behind(columns, "Cast").input,
+        makers.behind(columns, "Cast").input,
         join.output,
         join.name,
         domain=OWN_DOMAIN,

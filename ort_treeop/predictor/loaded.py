@@ -11,11 +11,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ort_treeop.conversion.margin import Margin
 from ort_treeop.conversion.writer.offsets import BASE_MARGIN, drop_offsets
 from ort_treeop.errors import TreeOpError
 from ort_treeop.explain.explainer import Explainer
 from ort_treeop.explain.outputs import explaining_outputs
+from ort_treeop.explain.stored import MarginState, restore_margin
 from ort_treeop.graphs.builder import drop_outputs
 from ort_treeop.graphs.matrix_input import take_matrix
 from ort_treeop.metadata import Metadata, read_metadata, upgraded
@@ -26,7 +26,7 @@ from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.offsets import read_offsets
 from ort_treeop.predictor.inputs.plan import Feed, Match, Plan, SparsePlan, match
 from ort_treeop.predictor.inputs.rows import view
-from ort_treeop.predictor.inputs.shortcuts import Shortcut, shortcut
+from ort_treeop.predictor.inputs.shortcuts import Shortcut, shortcut, sparse_shortcut
 from ort_treeop.predictor.inputs.sparse import SparseTable
 from ort_treeop.predictor.inputs.table import Table
 from ort_treeop.predictor.narrowing import narrow
@@ -71,7 +71,7 @@ class LoadedModel:
         variants: Mapping[str, bytes] | None = None,
         absent: Absent | None = None,
         category_values: bool = False,
-        margin: Margin | None = None,
+        margin: MarginState | None = None,
         *,
         as_written: bool = False,
     ) -> None:
@@ -108,7 +108,7 @@ class LoadedModel:
         return self.run(self.outputs.methods[name], rows, base_margin)
 
     def run(self, method: Method, rows: Any, base_margin: Any = None) -> Any:
-        key: Hashable = None
+        key: Any = None
         batch, kind = rows, type(rows)
         if kind is np.ndarray:
             key = rows.dtype, rows.shape[1:]
@@ -116,6 +116,8 @@ class LoadedModel:
             key, batch = tuple(rows), (rows,)
         elif kind is list and rows and type(rows[0]) is dict:
             key = tuple(rows[0])
+        elif kind.__name__ in ("csr_matrix", "csr_array"):
+            key, batch = (kind, rows.data.dtype, rows.shape[1:]), (rows,)
         route = self._shortcuts.get(key)
         if route is not None and base_margin is None and len(batch) <= route.batch_rows:
             assert route.shortcut is not None
@@ -124,11 +126,11 @@ class LoadedModel:
 
         table = view(rows, self.features)
         route = self._route(table)
+        if route.narrow is not None and base_margin is None:
+            route = route.narrow
         if key is not None and route.shortcut is not None:
             kept = self._shortcuts if len(self._shortcuts) < _MOST_SCHEMAS else {}
             self._shortcuts = kept | {key: route}
-        if route.narrow is not None and base_margin is None:
-            route = route.narrow
         graph = route.graph
         feeds = self._feeds(route, table, base_margin)
         if base_margin is not None:
@@ -153,7 +155,8 @@ class LoadedModel:
         with self._lock:
             if route.key not in self._explainers:
                 model = functools.partial(_variant, self.serialized, self.variants, route.key)
-                self._explainers[route.key] = Explainer(model, self.margin, self.threads)
+                margin = None if self.margin is None else restore_margin(self.margin)
+                self._explainers[route.key] = Explainer(model, margin, self.threads)
         return self._explainers[route.key], self._feeds(route, table, base_margin)
 
     def to_onnx(self) -> onnx.ModelProto:
@@ -221,7 +224,10 @@ class LoadedModel:
                 self._graphs[_NARROW], self._places = self._serve(model), places
         graph = self._graphs[_NARROW]
         plan = SparsePlan(graph.features.inputs[0], self._places, found.rounds)
-        return route._replace(graph=graph, plan=plan, batch_rows=graph.batch_rows(0))
+        quick = sparse_shortcut(plan, table)
+        return route._replace(
+            graph=graph, plan=plan, batch_rows=graph.batch_rows(0), shortcut=quick
+        )
 
     def _graph(self, key: Key | None, offsets: bool = False) -> ServedGraph:
         with self._lock:

@@ -13,7 +13,7 @@ from ort_treeop.conversion.sources import convert_source, naming, open_source
 from ort_treeop.conversion.writer.offsets import drop_offsets
 from ort_treeop.errors import TreeOpError, require
 from ort_treeop.explain.explanation import Explanation
-from ort_treeop.explain.stored import margin_state, restore_margin
+from ort_treeop.explain.stored import margin_state
 from ort_treeop.graphs.builder import drop_outputs
 from ort_treeop.metadata import read_metadata
 from ort_treeop.predictor import column_types
@@ -22,7 +22,11 @@ from ort_treeop.predictor.exported import assumed_in_version_1
 from ort_treeop.predictor.loaded import Absent, LoadedModel
 from ort_treeop.predictor.outputs import MARGINS, Columns
 from ort_treeop.predictor.selfcheck import check_conversion
+from ort_treeop.runtime.heap import release_freed_memory
 from ort_treeop.runtime.reports import KernelReport
+
+_LARGE_MODEL_BYTES = 2**22
+"""Loading such a model leaves the heap many times as large."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -72,21 +76,7 @@ class Predictor:
     ) -> None:
         if threads is not None and (not isinstance(threads, numbers.Integral) or threads < 1):
             raise TreeOpError(f"threads must be a whole number from 1, not {threads!r}")
-        opened = open_source(source, allow_pickle)
-        rows = None if example is None else ExampleRows(example)
-        answers: Answers = {}
-        if opened.reader is None:
-            with naming(opened.path):
-                model, loaded = opened.content, LoadedModel(opened.content, threads, absent=absent)
-        else:
-            options = Options(example=rows, base_margin=True, margins=True, any_types=True)
-            whole, answers, margin = convert_source(opened, options)
-            model, variants = column_types.split(whole)
-            loaded = LoadedModel(model, threads, variants, absent, margin=margin)
-        with naming(opened.path):
-            check_conversion(model, loaded, answers, rows)
-        self._adopt(loaded)
-        self._loaded.forget_calls()
+        self._adopt(_load(source, threads, example, absent, allow_pickle))
 
     def predict(self, X: Any, *, base_margin: Any = None) -> NDArray[Any]:
         """What the trainer's `predict` gives: values, labels, or a Booster's probabilities.
@@ -189,15 +179,11 @@ class Predictor:
             "variants": loaded.variants.state,
             "absent": loaded.absent,
             "category_values": loaded.category_values,
-            "margin": margin_state(loaded.margin),
+            "margin": loaded.margin,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        model = onnx.ModelProto.FromString(state["onnx"])
-        if "float32" in state:
-            state = state | _from_version_1(model, state["float32"])
-        options = {key: state[key] for key in ("threads", "variants", "absent", "category_values")}
-        self._adopt(LoadedModel(model, **options, margin=restore_margin(state["margin"])))
+        self._adopt(_restore(state))
 
     def _adopt(self, loaded: LoadedModel) -> None:
         self._loaded, self.metadata, self.features = loaded, loaded.metadata, loaded.features
@@ -209,6 +195,36 @@ class Predictor:
             self._estimator_type = "outlier_detector" if has_scores else "regressor"
         if self._estimator_type != "outlier_detector":
             self._offered.add("score")
+        if len(loaded.serialized) > _LARGE_MODEL_BYTES:
+            release_freed_memory()
+
+
+def _load(
+    source: Any, threads: int | None, example: Any, absent: Absent | None, allow_pickle: bool
+) -> LoadedModel:
+    opened = open_source(source, allow_pickle)
+    rows = None if example is None else ExampleRows(example)
+    answers: Answers = {}
+    if opened.reader is None:
+        with naming(opened.path):
+            model, loaded = opened.content, LoadedModel(opened.content, threads, absent=absent)
+    else:
+        options = Options(example=rows, base_margin=True, margins=True, any_types=True)
+        whole, answers, margin = convert_source(opened, options)
+        model, variants = column_types.split(whole)
+        loaded = LoadedModel(model, threads, variants, absent, margin=margin_state(margin))
+    with naming(opened.path):
+        check_conversion(model, loaded, answers, rows)
+    loaded.forget_calls()
+    return loaded
+
+
+def _restore(state: dict[str, Any]) -> LoadedModel:
+    model = onnx.ModelProto.FromString(state["onnx"])
+    if "float32" in state:
+        state = state | _from_version_1(model, state["float32"])
+    keys = "threads", "variants", "absent", "category_values", "margin"
+    return LoadedModel(model, **{key: state[key] for key in keys})
 
 
 def _from_version_1(model: onnx.ModelProto, twin: Predictor | None) -> dict[str, Any]:

@@ -4,13 +4,18 @@ from typing import Any
 
 import onnx
 
+from ort_treeop.forest.nodes import is_tree_node
 from ort_treeop.graphs.counter_nodes import with_fused_counters
-from ort_treeop.metadata import Metadata
+from ort_treeop.graphs.formula_nodes import fuse_formulas
+from ort_treeop.graphs.linear_nodes import with_fused_linear_leaves
+from ort_treeop.graphs.types import ValueTypes
+from ort_treeop.metadata import REFUSED, Metadata
 from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.plan import Feed
 from ort_treeop.predictor.outputs import Method
-from ort_treeop.predictor.signature import widest_row
+from ort_treeop.predictor.signature import widest_row, without_trees
+from ort_treeop.runtime.loans import lending
 from ort_treeop.runtime.session import Session, SessionError
 
 BATCH_BYTES = 2**23
@@ -27,8 +32,13 @@ class ServedGraph:
         as_written: bool,
     ) -> None:
         self.features = features
-        self.session = Session(model if as_written else with_fused_counters(model), threads=threads)
-        self._run = self.session.session.run
+        self.session = (
+            Session(model, threads=threads)
+            if as_written
+            else _lean_session(model, threads, is_ours=metadata is not None)
+        )
+        # The Python wrapper's checks are a third of an empty run, and none applies to our feeds.
+        self._run = getattr(self.session.session, "_sess", self.session.session).run
         self._row_bytes = widest_row(model)
         self._refusal = metadata.refusal if metadata else None
 
@@ -39,11 +49,20 @@ class ServedGraph:
     def run(self, method: Method, feed: Feed) -> Any:
         try:
             if self._refusal is None:
-                results = self._run(method.outputs, feed)
+                results = self._run(method.outputs, feed, None)
             else:
-                *results, refused = self._run([*method.outputs, "refused"], feed)
+                *results, refused = self._run([*method.outputs, REFUSED], feed, None)
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
             raise SessionError("run", str(error)) from error
         if self._refusal is not None and refused.any():
             raise CellError(int(refused.argmax()), self._refusal)
         return method.finish(*results)
+
+
+def _lean_session(model: onnx.ModelProto, threads: int | None, is_ours: bool) -> Session:
+    """The same answers from fewer nodes, and with no copy of the trees in ONNX Runtime."""
+    with lending(with_fused_counters(model), is_tree_node) as light:
+        if is_ours:
+            light = with_fused_linear_leaves(light)
+            fuse_formulas(light, ValueTypes(without_trees(model)))
+        return Session(light, threads=threads)

@@ -41,7 +41,7 @@ def widest_row(model: onnx.ModelProto) -> int:
 
     A graph of many wide values counts as wider.
     """
-    outline = _without_trees(model)
+    outline = without_trees(model)
     types, sizes = ValueTypes(outline), [1]
     text_bytes = _STRING_BYTES + _longest_text(model.graph)
     names = [value.name for value in outline.graph.input]
@@ -67,7 +67,7 @@ def _longest_text(graph: onnx.GraphProto) -> int:
     return max((max(map(len, texts)) for texts in lists if texts), default=0)
 
 
-def _without_trees(model: onnx.ModelProto) -> onnx.ModelProto:
+def without_trees(model: onnx.ModelProto) -> onnx.ModelProto:
     """A small copy for `_TRIAL_ROWS` rows, in which the tree nodes' outputs are inputs."""
     outline = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
     graph = outline.graph

@@ -1,6 +1,7 @@
 """Find the native library and register it with ONNX Runtime."""
 
 import contextlib
+import ctypes
 import functools
 import importlib.metadata
 import os
@@ -33,6 +34,23 @@ def get_library_path() -> str:
         if (folder / _LIBRARY_NAME).is_file():
             return str((folder / _LIBRARY_NAME).resolve())
     raise TreeOpError(f"{_LIBRARY_NAME} is not built: run 'pip install .' in the checkout")
+
+
+@functools.cache
+def native_functions() -> ctypes.CDLL:
+    """What the library exports besides its operators."""
+    library, text, number = ctypes.CDLL(get_library_path()), ctypes.c_char_p, ctypes.c_int
+    library.ort_treeop_describe_kernels.argtypes = library.ort_treeop_take_back.argtypes = [text]
+    library.ort_treeop_describe_kernels.restype = library.ort_treeop_instruction_sets.restype = text
+    library.ort_treeop_lend.argtypes = [
+        text,
+        text,
+        number,
+        number,
+        ctypes.c_void_p,
+        ctypes.c_size_t,
+    ]
+    return library
 
 
 def register(

@@ -1,11 +1,9 @@
 """Ask the native library what its kernels planned and what they ran."""
 
-import ctypes
-import functools
 import json
 from dataclasses import dataclass
 
-from ort_treeop.runtime.library import get_library_path
+from ort_treeop.runtime.library import native_functions
 
 
 @dataclass(frozen=True)
@@ -27,19 +25,10 @@ class KernelReport:
 
 def kernel_reports(tag: str) -> list[KernelReport]:
     """Report the kernels of the session whose `ort_treeop.tag` is `tag`."""
-    text = _library().ort_treeop_describe_kernels(tag.encode()).decode(errors="replace")
+    text = native_functions().ort_treeop_describe_kernels(tag.encode()).decode(errors="replace")
     return [KernelReport(**report) for report in json.loads(text)]
 
 
 def available_isas() -> list[str]:
     """The instruction sets that this build and this CPU share, best first."""
-    return list(_library().ort_treeop_instruction_sets().decode().split())
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(get_library_path())
-    library.ort_treeop_describe_kernels.argtypes = [ctypes.c_char_p]
-    library.ort_treeop_describe_kernels.restype = ctypes.c_char_p
-    library.ort_treeop_instruction_sets.restype = ctypes.c_char_p
-    return library
+    return list(native_functions().ort_treeop_instruction_sets().decode().split())

@@ -8,8 +8,6 @@ import numpy as np
 import onnxruntime as ort
 
 from ort_treeop.conformance import oracle
-from ort_treeop.conformance.nodes import MODES
-from ort_treeop.conformance.oracle.trees import read_trees
 from ort_treeop.diagnostics import ENGINES, TracedSession, available_isas
 
 
@@ -68,11 +66,6 @@ def assert_right(got, expected, *, exact, note=""):
             )
 
 
-def has_sets(ensemble):
-    """The lanes engine leaves such a forest to the walker. To it, equality is a set of one."""
-    return (read_trees(ensemble.node()).modes >= MODES.index("EQ")).any()
-
-
 def assert_every_path_is_right(
     ensemble, X, *, batch_sizes=None, too_big_to_slice=False, too_big_for_lanes=False
 ):
@@ -99,7 +92,7 @@ def assert_every_path_is_right(
             assert sorted(kernel.engines_used) == ["sliced", "walker"]
         elif engine == "lanes":
             assert "sliced" not in kernel.engines_used
-            assert "lanes" in kernel.engines_used or too_big_for_lanes or has_sets(ensemble)
+            assert "lanes" in kernel.engines_used or too_big_for_lanes
         elif engine:
             assert kernel.engines_used == [engine]
 

@@ -14,7 +14,6 @@ from tests.kernel.harness import (
     assert_right,
     assert_same_bits,
     every_path,
-    has_sets,
     in_subprocess,
     plugin,
     quiet_options,
@@ -99,15 +98,14 @@ def subnormals_survive_flush_to_zero():
             thresholds = trees[: len(THRESHOLD_MODES) * len(values)]
             ensembles.append(regressor(thresholds, dtype, tensors=dtype == np.float64))
         # The setting changes numpy's arithmetic too, so the answers are worked out first.
-        jobs += [(each, each.model(), X, oracle.evaluate(each.node(), X)) for each in ensembles]
+        jobs += [(each.model(), X, oracle.evaluate(each.node(), X)) for each in ensembles]
     smallest = np.finfo(np.float32).smallest_subnormal
-    for ensemble, model, X, expected in jobs:
+    for model, X, expected in jobs:
         for engine, isa in every_path():
             options = quiet_options(**{"session.set_denormal_as_zero": "1"})
             session = TracedSession(model, engine=engine, isa=isa, threads=2, options=options)
             assert_same_bits(session.run({"X": X}), expected, f"{X.dtype}, {engine}, {isa}")
-            ran = "walker" if engine == "lanes" and has_sets(ensemble) else engine
-            assert session.kernels()[0].engines_used == [ran]
+            assert session.kernels()[0].engines_used == [engine]
     print("flushing" if smallest * np.float32(2) == 0 else "not flushing")
 
 

@@ -72,13 +72,17 @@ def test_big_trees_with_vector_leaves(aggregate):
     grower = Grower(1, targets=3)
     trees = [grower.vector_leaves(grower.reachable_tree(size)) for size in (300, 2100, 20)]
     ensemble = regressor(trees, aggregate_function=aggregate)
-    assert_every_path_is_right(ensemble, grower.rows(ensemble, 4200), too_big_to_slice=True)
+    assert_every_path_is_right(
+        ensemble, grower.rows(ensemble, 4200), too_big_to_slice=True, too_big_for_lanes=True
+    )
 
 
 def test_big_trees_of_every_mode():
     grower = Grower(2, columns=12, pool=40)
     ensemble = v5([grower.tree(3000), grower.tree(1500), grower.oblivious(10)])
-    assert_every_path_is_right(ensemble, grower.rows(ensemble, 4200), too_big_to_slice=True)
+    assert_every_path_is_right(
+        ensemble, grower.rows(ensemble, 4200), too_big_to_slice=True, too_big_for_lanes=True
+    )
 
 
 @pytest.mark.parametrize("mode", ["LEQ", "GT"])
@@ -139,7 +143,42 @@ def test_sets_of_many_sizes(dtype, members):
         for scale, sides in [(1, (leaf(1), leaf(2))), (-4, (grower.tree(5), grower.tree(3)))] * 2
     ]
     ensemble = v5(trees, dtype)
-    assert_every_path_is_right(ensemble, grower.rows(ensemble, 1100))
+    X = grower.rows(ensemble, 1100)
+    assert_every_path_is_right(ensemble, X, too_big_for_lanes=members > 1000)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_values_that_share_their_low_bits_with_a_member(dtype):
+    sets = [[3], [3, 67], [3, 2**20 + 3], [-61], [3.25], [2**32], [2.0**60, -np.inf], [0, 255]]
+    trees = [Split(0, "MEMBER", members, leaf(2**n), leaf(0)) for n, members in enumerate(sets)]
+    near = [x + step for members in sets for x in members for step in (0, 0.25, 64, -64, 2**32)]
+    X = np.array([*near, -0.0, np.nan, np.inf, 2.0**61, 1e30], dtype)[:, None]
+    assert_every_path_is_right(v5(trees, dtype), X)
+
+
+def test_sets_in_many_trees():
+    grower = Grower(0, columns=5, modes=MODES)
+    ensemble = v5([grower.tree(2 + index % 40) for index in range(200)])
+    assert_every_path_is_right(ensemble, grower.rows(ensemble, 70), batch_sizes=[1, 20, 70])
+
+
+@pytest.mark.parametrize("odd_row", [0, 1, 127, 128, 299])
+def test_rows_that_are_all_the_same_but_one(odd_row):
+    grower = Grower(odd_row, modes=THRESHOLD_MODES)
+    ensemble = v5(grower.mixed(10))
+    usual, odd = grower.rows(ensemble, 2)
+    for filler in (usual, np.nan):
+        X = np.full((300, len(usual)), filler, np.float32)
+        X[odd_row, 1:] = odd[1:]
+        assert_every_path_is_right(ensemble, X)
+
+
+@pytest.mark.parametrize("leaves", [4096, 4097])
+def test_a_big_tree_on_so_many_columns_that_its_nodes_need_more_room(leaves):
+    grower = Grower(0, columns=1)
+    trees = [grower.reachable_tree(leaves), Split(69_999, "LEQ", 0, leaf(1), leaf(2))]
+    X = np.repeat(grower.rows(v5(trees[:1]), 40), 70_000, axis=1)
+    assert_every_path_is_right(v5(trees), X, too_big_to_slice=True)
 
 
 @pytest.mark.parametrize("targets", [15, 16, 17, 255, 256, 257, 3000])

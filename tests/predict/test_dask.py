@@ -27,11 +27,15 @@ class NotingSession(onnxruntime.InferenceSession):
         note("created")
         super().__init__(*args, **kwargs)
 
-    def run(self, *args):
-        note("ran")
-        return super().run(*args)
-
 onnxruntime.InferenceSession = NotingSession
+
+from ort_treeop.predictor.served import ServedGraph
+
+def noting_run(*args, run=ServedGraph.run):
+    note("ran")
+    return run(*args)
+
+ServedGraph.run = noting_run
 """
 
 

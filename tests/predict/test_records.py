@@ -107,3 +107,23 @@ def test_wide_sparse_rows(trainer):
     for given in (rows, rows[:1], rows[:0], rows.tocsc(), rows.astype(np.int64)):
         assert_close(predictor.predict(given), model.predict(rows)[: given.shape[0]])
     assert_close(predictor.predict(rows.toarray()), model.predict(rows.toarray()))
+
+
+@pytest.mark.parametrize("trainer", ["xgboost", "lightgbm"])
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_matrix, scipy.sparse.csr_array])
+def test_a_lone_sparse_row_keeps_every_check(trainer, kind):
+    dense = np.random.default_rng(0).normal(size=(200, 30)).clip(0)
+    rows = kind(dense)
+    model = new_model(trainer).fit(scipy.sparse.csr_matrix(dense), dense[:, :5].sum(axis=1))
+    predictor = Predictor(model)
+    together = predictor.predict(rows)
+    alone = [predictor.predict(rows[n : n + 1]) for n in range(50)]
+    np.testing.assert_array_equal(np.concatenate(alone), together[:50])
+    np.testing.assert_array_equal(predictor.predict(rows), together)
+    for column in (-1, 30):
+        damaged = rows[:1]
+        damaged.indices[0] = column
+        with pytest.raises(TreeOpError, match="outside its shape"):
+            predictor.predict(damaged)
+    with pytest.raises(TreeOpError, match="takes 30 columns"):
+        predictor.predict(rows[:1, :29])

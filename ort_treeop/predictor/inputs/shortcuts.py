@@ -1,4 +1,4 @@
-"""The quickest way from a record or a small array to a graph's one matrix.
+"""The quickest way from a record, a sparse row or a small array to a graph's one matrix.
 
 A shortcut takes only what is plainly right. For anything else it returns None, and the `Plan` for
 the same schema then gives the answer or the refusal.
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from ort_treeop.predictor.inputs.casts import PLAIN_CELLS, PLAIN_NUMBERS
 from ort_treeop.predictor.inputs.features import Features
-from ort_treeop.predictor.inputs.plan import Match
+from ort_treeop.predictor.inputs.plan import Match, SparsePlan
+from ort_treeop.predictor.inputs.sparse import SparseTable
 from ort_treeop.predictor.inputs.table import MatrixTable, RecordTable, Table
 
 Shortcut = Callable[[Any], NDArray[Any] | None]
@@ -37,6 +38,30 @@ def shortcut(features: Features, table: Table, found: Match) -> Shortcut | None:
     if isinstance(table, RecordTable) and features.may_round and can_look_up and found.positions:
         return _for_records(table.keys, found, dtype)
     return None
+
+
+def sparse_shortcut(plan: SparsePlan, table: SparseTable) -> Shortcut | None:
+    """For a tuple of one CSR matrix of the table's type and width. It takes only a lone row."""
+    if plan.rounds or table.matrix.dtype.kind != "f":
+        return None
+    blank, place = (
+        np.full(plan.target.width or 0, table.absent, plan.target.dtype),
+        plan.places.take,
+    )
+
+    def matrix(given: Any) -> NDArray[Any] | None:
+        (row,) = given
+        if len(row.indptr) != 2 or row.indices.itemsize != 4:
+            return None
+        first, last = row.indptr.tolist()
+        cells = blank.copy()
+        try:  # Without a sign, a negative column is out of range too.
+            cells[place(row.indices[first:last].view(np.uint32))] = row.data[first:last]
+        except _DOUBT:
+            return None
+        return cells[None]
+
+    return matrix
 
 
 def _for_records(keys: Sequence[Any], found: Match, dtype: np.dtype) -> Shortcut:

@@ -9,6 +9,7 @@ from ort_treeop.conversion.readers.lightgbm.booster import BoostedTree, LinearLe
 from ort_treeop.forest.forest import check_range
 from ort_treeop.forest.limits import check_count
 from ort_treeop.graphs.builder import Graph
+from ort_treeop.graphs.linear_nodes import note_linear_leaves
 
 _MAX_LEAVES = 2**24  # Leaf numbers pass through float32.
 _MAX_TERMS_IN_A_LEAF = 4096
@@ -49,7 +50,8 @@ class LinearModel:
         time, so no value is wider than `[N, trees, block]`.
         """
         n_trees, leaf = len(self._trees), graph.cast(leaf_numbers, np.int64)
-        total = graph.add("Gather", self._leaves.constant, leaf)
+        constants = graph.constant(self._leaves.constant)
+        total = graph.add("Gather", constants, leaf)
         if self._longest:
             n_steps = -(-self._longest // _LONGEST_BLOCK)
             size = -(-self._longest // n_steps)
@@ -59,7 +61,8 @@ class LinearModel:
             coefficients = graph.constant(blocks.coefficients)
             links = graph.integers(blocks.following) if n_steps > 1 else ""
             flat, by_tree = graph.integers([0, n_trees * size]), graph.integers([0, n_trees, size])
-            table, block, extents = graph.integers(blocks.first), leaf, []
+            first = graph.integers(blocks.first)
+            table, block, extents = first, leaf, []
             for _ in range(n_steps):
                 block, table = graph.add("Gather", table, block), links
                 wanted = graph.add("Reshape", graph.add("Gather", features, block), flat)
@@ -78,6 +81,8 @@ class LinearModel:
             # A leaf that meets NaN gives its plain value instead. Infinities do not cancel here.
             has_nan = graph.add("IsNaN", graph.add("Sum", *extents))
             total = graph.add("Where", has_nan, graph.add("Gather", self._fallback, leaf), total)
+            tables = features, coefficients
+            note_linear_leaves(graph, self._n_features, padded, constants, first, tables)
         shape = graph.integers([0, n_trees // self._n_scores, self._n_scores])
         by_round = graph.add("Reshape", total, shape)
         return graph.add("ReduceSum", by_round, graph.integers([1]), keepdims=0)

@@ -12,7 +12,6 @@ from ort_treeop.conversion.readers.sklearn.answers import Written, public_answer
 from ort_treeop.conversion.readers.sklearn.fitted import class_fields, describe, name_of
 from ort_treeop.conversion.readers.sklearn.precision import WIDE
 from ort_treeop.conversion.readers.sklearn.wrappers.results import (
-    REFUSED,
     both_classes,
     classified,
     predicted,
@@ -22,7 +21,7 @@ from ort_treeop.conversion.readers.sklearn.wrappers.results import (
 from ort_treeop.conversion.writer import links
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
-from ort_treeop.metadata import Metadata
+from ort_treeop.metadata import REFUSED, Metadata
 
 _PLAIN = """LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV Lars LarsCV
     LassoLars LassoLarsCV LassoLarsIC MultiTaskLasso MultiTaskLassoCV MultiTaskElasticNet

@@ -17,7 +17,7 @@ from ort_treeop.conversion.readers.spark.saved import Stage
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
-from ort_treeop.metadata import Metadata
+from ort_treeop.metadata import REFUSED, Metadata
 
 _REFUSAL = (
     "Spark would fail on this row or skip it, as it has a missing value or an unseen category "
@@ -47,7 +47,7 @@ class SparkModel:
         matrix, refused = self.vector.write(graph, rows)
         outputs, columns, margin = self.trees.emit(graph, matrix)
         if refused is not None:
-            outputs["refused"] = Output(refused, [], np.dtype(bool))
+            outputs[REFUSED] = Output(refused, [], np.dtype(bool))
         entries = self.vector.entries
         plain = [None if e.number.parent or e.hot else e.number.source for e in entries]
         return Emitted(

@@ -12,9 +12,8 @@ from ort_treeop.conversion.readers.sklearn.precision import WIDE, Value
 from ort_treeop.conversion.writer.labels import WINNER, classifier_outputs
 from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph
-from ort_treeop.metadata import Metadata
+from ort_treeop.metadata import REFUSED, Metadata
 
-REFUSED = "refused"
 Outputs = dict[str, Output]
 
 _OUTPUTS = {

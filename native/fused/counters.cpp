@@ -1,12 +1,11 @@
-#include "counters/counters.h"
+#include "fused/counters.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
 #include "base/bits.h"
 #include "base/hints.h"
-#include "forest/limits.h"
+#include "fused/tiles.h"
 
 namespace treeop {
 namespace {
@@ -16,10 +15,6 @@ constexpr size_t kTileRows = 256;
 constexpr size_t kLongestSearch = 256;
 constexpr double kCyclesALookUp = 15;
 constexpr uint64_t kScramble = 0x9e37'79b9'7f4a'7c15U;
-
-std::vector<double> vector_of(Attributes& attributes, const char* name) {
-  return required(read_vector(attributes, name), name).values;
-}
 
 size_t count_at(const IntegerList& counts, size_t position, size_t left) {
   if (static_cast<uint64_t>(counts.values[position]) > left) {
@@ -36,16 +31,13 @@ uint64_t whole(double value) {
 }  // namespace
 
 Counters::Counters(Attributes& attributes) {
-  const int64_t columns = required(attributes.integer("n_columns"), "n_columns");
-  if (columns < 1 || columns > limits::kFeatures) refuse("n_columns = ", columns, " is invalid");
-  width_ = columns_ = static_cast<size_t>(columns);
+  width_ = columns_ = read_columns(attributes);
 
   const IntegerList kinds = read_integers(attributes, "parts_kinds");
   const Length parts{kinds.name, kinds.values.size()};
   const IntegerList part_columns = read_list(attributes, "parts_columns", parts);
   const IntegerList factors = read_list(attributes, "parts_factors", parts);
-  const std::vector<double> bounds = vector_of(attributes, "parts_values");
-  parts.check("parts_values", bounds.size());
+  const std::vector<double> bounds = read_numbers(attributes, "parts_values", parts);
   for (size_t i = 0; i < parts.size; ++i) {
     parts_.push_back({static_cast<Kind>(kinds.index(i, static_cast<size_t>(Kind::kCount), "kinds")),
                       part_columns.index(i, columns_, "columns"), bounds[i],
@@ -58,7 +50,8 @@ Counters::Counters(Attributes& attributes) {
   const IntegerList part_counts = read_list(attributes, "tables_parts", tables);
   const IntegerList key_counts = read_list(attributes, "tables_keys", tables);
   const IntegerList keys = read_integers(attributes, "keys");
-  for (const double value : vector_of(attributes, "values")) {
+  const Tensor values = required(read_vector(attributes, "values"), "values");
+  for (const double value : values.values) {
     values_.push_back(static_cast<float>(value));
   }
   size_t part = 0;
@@ -171,22 +164,13 @@ void Counters::do_tile(const double* rows, size_t count, float* output, Tile& ti
 }
 
 void Counters::look_up(const Rows& rows, float* output, const ThreadPool& pool) const {
-  if (rows.columns != columns_) {
-    refuse("the input has ", rows.columns, " columns, but n_columns is ", columns_);
-  }
-  std::atomic<size_t> next{0};
-  const auto work = [&] {
-    Tile tile(columns_ * std::min(rows.count, kTileRows));
-    for (size_t row = next.fetch_add(kTileRows); row < rows.count;
-         row = next.fetch_add(kTileRows)) {
-      do_tile(static_cast<const double*>(rows.matrix) + row * columns_,
-              std::min(kTileRows, rows.count - row), output + row * width_, tile);
-    }
-  };
-  const double cycles = kCyclesALookUp * static_cast<double>(rows.count * tables_.size());
-  if (cycles >= 2 * kCyclesATask) return run_workers(pool, pool.most_threads(), work);
-  const ExactSubnormals exact;
-  work();
+  check_columns(rows, columns_);
+  const double cycles = kCyclesALookUp * static_cast<double>(tables_.size());
+  share_tiles(rows.count, kTileRows, cycles, pool, [&](size_t first, size_t count) {
+    Tile tile(columns_ * count);
+    do_tile(static_cast<const double*>(rows.matrix) + first * columns_, count,
+            output + first * width_, tile);
+  });
 }
 
 }  // namespace treeop

@@ -1,0 +1,61 @@
+// Columns that are worked out from the other columns of their row. A file spells that in a standard
+// node for each operation, at about a microsecond a call each. Predictor runs this in their place.
+//
+// The terms are the input's columns, then the constants, and then each step's result. A step gives
+// the very bits that its node would.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/rows.h"
+#include "engine/workers.h"
+#include "forest/attributes.h"
+
+namespace treeop {
+
+class Formulas {
+ public:
+  // Refuses whatever is invalid.
+  explicit Formulas(Attributes& attributes);
+
+  // `Out` is float or double, and so is the input.
+  template <class Out>
+  void evaluate(const Rows& rows, Out* output, const ThreadPool& pool) const;
+  [[nodiscard]] size_t width() const { return width_; }
+
+  // In the order of `Operation` in formulas.py. A truth is 0 or 1.
+  // clang-format off
+  enum class Operation : uint8_t {
+    kAdd, kSub, kMul, kDiv, kAbs, kNeg, kSign, kFloor, kCeil, kLess, kLessOrEqual, kEqual, kIsNan,
+    kWhere, kToFloat, kCount
+  };
+  // clang-format on
+
+ private:
+  // These two name terms by their slot: only the columns that steps read have one.
+  struct Step {
+    Operation operation;
+    uint32_t operands[3];
+  };
+  struct Result {
+    uint32_t slot, place;
+  };
+  // Neighbouring columns that go to the output as they are.
+  struct Copy {
+    uint32_t column, place, count;
+  };
+
+  template <class In, class Out>
+  void do_tile(const In* rows, size_t count, Out* output, double* slots) const;
+
+  size_t columns_ = 0;
+  size_t width_ = 0;
+  std::vector<double> constants_;
+  std::vector<Step> steps_;
+  std::vector<uint32_t> read_columns_;
+  std::vector<Result> results_;
+  std::vector<Copy> copies_;
+};
+
+}  // namespace treeop
