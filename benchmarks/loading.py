@@ -2,16 +2,23 @@
 
 import multiprocessing
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 import psutil
 
 from benchmarks import sessions
+from benchmarks.workloads import WORKLOADS, Workload
+from ort_treeop import Predictor
 from ort_treeop.diagnostics import available_isas
+from ort_treeop.runtime.heap import release_freed_memory
+
+Result = TypeVar("Result")
 
 REPEATS = 5
 REPEAT_SECONDS = 0.5
@@ -26,8 +33,25 @@ class Load:
 
 
 def measure_load(path: Path, rows: np.ndarray, *, plugin: bool) -> Load:
+    return in_new_process(_load, path, rows, plugin)
+
+
+def in_new_process(work: Callable[..., Result], *arguments: Any) -> Result:
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
-        return process.submit(_load, path, rows, plugin).result()
+        return process.submit(work, *arguments).result()
+
+
+def predictor_memory(source: Path | str, rows: np.ndarray) -> tuple[int, int]:
+    """How far a Predictor of a file or a workload grows a Linux process: for good, and at most."""
+    workload = WORKLOADS.get(str(source))
+    model = workload.model() if isinstance(workload, Workload) else source
+    release_freed_memory()
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = psutil.Process().memory_info().rss
+    predictor = Predictor(model, threads=1)
+    predictor.predict(rows)
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return psutil.Process().memory_info().rss - before, int(peak) * 1024 - before
 
 
 def _load(path: Path, rows: np.ndarray, plugin: bool) -> Load:

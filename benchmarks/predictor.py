@@ -1,6 +1,7 @@
-"""What `Predictor` adds to a one-row call, and the memory and time of `ort-treeop predict`.
+"""`Predictor`'s cost for one row and in memory, and the memory and time of `ort-treeop predict`.
 
 python -m benchmarks.predictor overhead
+python -m benchmarks.predictor resident
 python -m benchmarks.predictor memory [--rows 10000000] [--columns 4]
 python -m benchmarks.predictor width [--cells 20000000] [--formats csv parquet jsonl]
 """
@@ -24,6 +25,8 @@ import pyarrow.parquet as pq
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 import ort_treeop
+from benchmarks.loading import in_new_process, predictor_memory
+from benchmarks.workloads import WORKLOADS, Workload, cached
 from ort_treeop.cli.main import main
 from ort_treeop.conformance.builders import Split, leaf, v5
 
@@ -77,6 +80,25 @@ def overhead() -> None:
     report_overhead(GradientBoostingRegressor, "predict", "prediction")
     report_overhead(GradientBoostingClassifier, "predict", "label")
     report_overhead(GradientBoostingClassifier, "predict_proba", "probabilities")
+
+
+def resident() -> None:
+    forest = WORKLOADS["rf_deep"]
+    assert isinstance(forest, Workload)
+    v5_file = cached(
+        "rf_deep.v5.onnx", lambda to: onnx.save(ort_treeop.convert(forest.model()), to)
+    )
+    sources = {
+        "Its v5 file": v5_file,
+        "The fitted model": forest.name,
+        "skl2onnx's file": forest.onnx_path(),
+    }
+    size = v5_file.stat().st_size
+    print(f"| Predictor of | Resident MB | For the v5 file's {size / 1e6:.0f} MB | Peak MB |")
+    print("|---|---:|---:|---:|")
+    for label, source in sources.items():
+        kept, peak = in_new_process(predictor_memory, source, forest.rows(10_240))
+        print(f"| {label} | {kept / 1e6:,.0f} | {kept / size:.1f} | {peak / 1e6:,.0f} |")
 
 
 def write_rows(folder: Path, n_rows: int, n_columns: int) -> None:
@@ -165,7 +187,7 @@ def count_rows(path: Path) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("measure", choices=["overhead", "memory", "width"])
+    parser.add_argument("measure", choices=["overhead", "resident", "memory", "width"])
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--columns", type=int, default=4)
     parser.add_argument("--cells", type=int, default=20_000_000)
@@ -173,6 +195,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.measure == "overhead":
         overhead()
+    elif arguments.measure == "resident":
+        resident()
     elif arguments.measure == "width":
         width(arguments.cells, arguments.formats)
     else:

@@ -1,5 +1,5 @@
-// What the engines' operations cost, in cycles as measured with AVX-512. The planner compares
-// sums of these, so only their ratios matter.
+// What the engines' operations cost, in cycles on AVX-512. The planner compares sums of these, so
+// only their ratios matter. Those of the walker, of sets and of short masks were measured on AVX2.
 #pragma once
 
 #include <string_view>

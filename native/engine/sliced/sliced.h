@@ -7,7 +7,7 @@
 //   3. sum.h looks the codes up in registers, and adds the weights.
 //
 // Its cost follows a tree's node count, not its depth, and much of it is the same for 1 row as for
-// 512. So it loses on a few rows, and to the walker on trees past 2,048 leaves.
+// 32. So it loses on a few rows, and to the walker on trees past 2,048 leaves.
 #pragma once
 
 #include <cstdint>
