@@ -7,6 +7,8 @@ namespace {
 
 // Slots whose distance is a power of two would compete for the same cache lines.
 constexpr size_t kStridePadding = 8;
+// To compare so many columns of two rows costs less than to walk one tree.
+constexpr size_t kComparedColumns = 64;
 // More masks than this are worth a huge page.
 constexpr size_t kFewMasks = 2048;
 
@@ -87,7 +89,8 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
     for (size_t row = 0; row < rows.count; row += step) {
       const Rows batch = rows.slice(row, step);
       // Repeated rows, such as empty ones, are where an engine that branches is at its best.
-      const bool are_same = batch.are_all_the_same();
+      const bool are_same =
+          batch.columns <= kComparedColumns * shapes.size() && batch.are_all_the_same();
       isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes, foresight);
       for (size_t shape = are_same ? shapes.size() : 0; shape-- > 0;) {
         std::fill_n(codes + shape * batch.count, batch.count, uint32_t{codes[shape]});

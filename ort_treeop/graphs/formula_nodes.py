@@ -12,14 +12,17 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto
+from onnx.external_data_helper import uses_external_data
 
+from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import OWN_DOMAIN, import_own_domain, prune
 from ort_treeop.graphs.types import ValueTypes
 from ort_treeop.graphs.walking import subgraphs
 
 _MOST_COLUMNS = 64
 """On more, a standard node's own work outweighs its call, and it needs no transposing."""
-_MOST_NODES = 256
+_MOST_NODES = 128
+"""In one formula, which is written out by recursion."""
 
 _OPERATORS: dict[int, str] = {
     TensorProto.FLOAT: "FloatFormulas",
@@ -73,8 +76,11 @@ def fuse_formulas(model: onnx.ModelProto, types: ValueTypes) -> None:
     if list(subgraphs(graph.node)):
         return
     tracer = _Tracer(types)
-    for position, node in enumerate(graph.node):
-        tracer.trace(position, node)
+    try:
+        for position, node in enumerate(graph.node):
+            tracer.trace(position, node)
+    except (TreeOpError, LookupError, TypeError, ValueError):
+        return  # What is wrong with a damaged graph is for ONNX Runtime to say.
     needed = {value.name for value in graph.output}
     for node in reversed(graph.node):
         if needed.isdisjoint(node.output):
@@ -99,8 +105,9 @@ class _Tracer:
         name, operator = node.output[0], node.op_type
         settings = {each.name: each for each in node.attribute}
         if operator == "Constant" and "value" in settings:
-            if math.prod(settings["value"].t.dims) <= _MOST_COLUMNS**2:
-                self._constants[name] = onnx.numpy_helper.to_array(settings["value"].t)
+            tensor = settings["value"].t
+            if math.prod(tensor.dims) <= _MOST_COLUMNS**2 and not uses_external_data(tensor):
+                self._constants[name] = onnx.numpy_helper.to_array(tensor)
             return
         if operator not in (*_SPELLINGS, "Identity", "Cast", "Gather", "Concat"):
             return

@@ -208,3 +208,12 @@ def test_a_description_that_is_not_utf8_does_no_harm():
     model.doc_string = model.graph.doc_string = model.graph.node[0].doc_string = "caf?"
     data = model.SerializeToString().replace(b"caf?", b"caf\xe9")
     assert Predictor(data).predict(np.ones((1, 1))) == 2
+
+
+def test_a_damaged_constant_is_a_clear_error(linear):
+    model = convert(linear)
+    model.graph.node.insert(0, helper.make_node("Constant", [], ["odd"], value=onnx.TensorProto()))
+    model.graph.node.append(helper.make_node("Add", ["X", "odd"], ["sum"]))
+    model.graph.output.add(name="sum")
+    with pytest.raises(TreeOpError, match="cannot load"):
+        Predictor(model)
