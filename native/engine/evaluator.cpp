@@ -93,7 +93,7 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
           batch.columns <= kComparedColumns * shapes.size() && batch.are_all_the_same();
       isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes, foresight);
       for (size_t shape = are_same ? shapes.size() : 0; shape-- > 0;) {
-        std::fill_n(codes + shape * batch.count, batch.count, uint32_t{codes[shape]});
+        std::fill_n(codes + shape * batch.count, batch.count, codes[shape]);
       }
       isa_for(rows).add_leaves(plan_.weights, some, codes, batch.count, batch.count,
                                sums.from_row(row));
