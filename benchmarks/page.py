@@ -28,6 +28,9 @@ TEXT_COLUMNS = ("Model", "Rows", "Peer", "Best peer", "Default dtype")
 
 
 def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
+    """A column that is empty throughout is left out."""
+    headers = [header for header in rows[0] if any(row.get(header) for row in rows)]
+    rows = [{header: row.get(header, "") for header in headers} for row in rows]
     alignment = ["left" if header in TEXT_COLUMNS else "right" for header in rows[0]]
     return tabulate(rows, "keys", tablefmt="pipe", colalign=alignment, disable_numparse=True)
 

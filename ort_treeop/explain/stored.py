@@ -25,7 +25,7 @@ def _summand_state(summand: Summand) -> dict[str, Any]:
     names = {"rounding": forest.rounding.name, "aggregate": forest.aggregate.name}
     arrays = {name: each for name, each in vars(forest).items() if isinstance(each, np.ndarray)}
     return vars(summand) | {
-        "forest": vars(forest) | names | {name: _narrowed(each) for name, each in arrays.items()},
+        "forest": vars(forest) | names | {name: _packed(each) for name, each in arrays.items()},
         "features": list(summand.features),
         "steps": [[tuple(column) for column in step] for step in summand.steps],
     }
@@ -33,7 +33,7 @@ def _summand_state(summand: Summand) -> dict[str, Any]:
 
 def _restore_summand(state: dict[str, Any]) -> Summand:
     forest: dict[str, Any] = {
-        name: value[0].astype(value[1]) if isinstance(value, tuple) else value
+        name: _unpacked(*value) if isinstance(value, tuple) else value
         for name, value in state["forest"].items()
     }
     members: dict[str, Any] = {
@@ -45,12 +45,27 @@ def _restore_summand(state: dict[str, Any]) -> Summand:
     return Summand(**state)
 
 
-def _narrowed(array: NDArray[Any]) -> NDArray[Any] | tuple[NDArray[Any], str]:
-    """The array itself, or the same numbers in a smaller type and the name of their own."""
+def _packed(array: NDArray[Any]) -> tuple[Any, ...]:
+    """Every leaf has the same filler where it has no split, and a forest's last node is a leaf."""
+    bits = array.view(f"u{array.itemsize}")
+    differs = bits != bits[-1:]
+    return array[-1:].copy(), len(array), np.packbits(differs), _narrowed(array[differs])
+
+
+def _unpacked(
+    filler: NDArray[Any], length: int, differs: NDArray[np.uint8], others: NDArray[Any]
+) -> NDArray[Any]:
+    array = filler.repeat(length)
+    array[np.unpackbits(differs, count=length).view(bool)] = others
+    return array
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    """The same numbers, in the smallest type that holds them."""
     for smaller in map(np.dtype, ("i1", "i2", "u2", "f4")):
         if smaller.itemsize < array.itemsize:
             with np.errstate(all="ignore"):
                 narrow = array.astype(smaller)
             if narrow.astype(array.dtype).tobytes() == array.tobytes():
-                return narrow, array.dtype.str
+                return narrow
     return array

@@ -41,6 +41,8 @@ class Scorer {
   }
 
  private:
+  static constexpr size_t kSlotsAtOnce = 64;
+
   template <class Change>
   TREEOP_INLINE void update(size_t slot, Change change) const {
     double* const scores = sums_.slot(slot);
@@ -59,6 +61,7 @@ class Scorer {
         update(segment.targets.first + i, [part](double x, size_t row) { return x + part[row]; });
       }
     }
+    if (scoring_.aggregate == Aggregate::kSum && scoring_.base.empty()) return;
     const auto trees = static_cast<double>(std::max<size_t>(scoring_.trees, 1));
     for (size_t target = 0; target < scoring_.targets; ++target) {
       if (scoring_.aggregate == Aggregate::kAverage) {
@@ -148,22 +151,37 @@ class Scorer {
       for (size_t row = 0; row < rows_; ++row) out[row] = rounded(sums_.values[row]);
       return;
     }
-    // Whole cache lines are written at once, from few enough slots that those stay in the cache.
-    constexpr size_t kSlotsAtOnce = 64;
-    if (outputs_ >= kSlotsAtOnce / 4) {
-      for (size_t first = 0; first < outputs_; first += kSlotsAtOnce) {
-        const size_t last = std::min(first + kSlotsAtOnce, outputs_);
-        for (size_t row = 0; row < rows_; ++row) {
-          for (size_t slot = first; slot < last; ++slot) {
-            out[row * outputs_ + slot] = rounded(sums_.slot(slot)[row]);
-          }
-        }
-      }
-      return;
-    }
+    if (outputs_ >= kSlotsAtOnce / 4) return write_wide(out, rounded);
     for (size_t slot = 0; slot < outputs_; ++slot) {
       const double* const scores = sums_.slot(slot);
       for (size_t row = 0; row < rows_; ++row) out[row * outputs_ + slot] = rounded(scores[row]);
+    }
+  }
+
+  // Whole cache lines are written at once, from few enough slots that those stay in the cache.
+  template <class Out, class Round>
+  void write_wide(Out* out, Round rounded) const {
+    using Lanes = Isa::Lanes<double>;
+    for (size_t first = 0; first < outputs_; first += kSlotsAtOnce) {
+      const size_t slots = std::min(kSlotsAtOnce, outputs_ - first);
+      size_t row = 0;
+      for (; slots == kSlotsAtOnce && row + Lanes::kTileColumns <= rows_;
+           row += Lanes::kTileColumns) {
+        alignas(kCacheLine) double turned[Lanes::kTileColumns][kSlotsAtOnce];
+        for (size_t slot = 0; slot < kSlotsAtOnce; slot += Lanes::kTileRows) {
+          Lanes::transpose(sums_.slot(first + slot) + row, sums_.stride, &turned[0][slot],
+                           kSlotsAtOnce);
+        }
+        for (size_t i = 0; i < Lanes::kTileColumns; ++i) {
+          Out* const own = out + (row + i) * outputs_ + first;
+          for (size_t slot = 0; slot < kSlotsAtOnce; ++slot) own[slot] = rounded(turned[i][slot]);
+        }
+      }
+      for (; row < rows_; ++row) {
+        for (size_t slot = first; slot < first + slots; ++slot) {
+          out[row * outputs_ + slot] = rounded(sums_.slot(slot)[row]);
+        }
+      }
     }
   }
 
