@@ -27,9 +27,9 @@ inline Slowness slowness_of(const InstructionSet& isa) {
 
 // For each row.
 constexpr double kWalkStep = 3.5;
-constexpr double kWideStep = 1;     // More, for wide nodes,
-constexpr double kSetStep = 2.5;    // for a forest with sets,
-constexpr double kSearchStep = 6;   // and for one whose sets need searches.
+constexpr double kWideStep = 1;    // More, for wide nodes,
+constexpr double kSetStep = 2.5;   // for a forest with sets,
+constexpr double kSearchStep = 6;  // and for one whose sets need searches.
 constexpr double kWalkEnds = 6;
 constexpr double kLanesColumn = 8;
 constexpr double kLanesPosition = 4;   // For 64 trees...

@@ -44,8 +44,9 @@ Plan make_plan(const Forest& forest, Options options) {
   const double per_slot = forest.scoring.transform == Transform::kNone ? 1 : 5;
   plan.cycles_to_score_a_row = per_slot * static_cast<double>(plan.slots) + 4;
   std::vector<double> lone_row_cycles(shapes.size());
-  std::transform(shapes.begin(), shapes.end(), lone_row_cycles.begin(),
-                 [&](const Shape& shape) { return costs::walking(plan.walker, shape, *options.isa); });
+  std::transform(shapes.begin(), shapes.end(), lone_row_cycles.begin(), [&](const Shape& shape) {
+    return costs::walking(plan.walker, shape, *options.isa);
+  });
   size_t rows_that_fit = std::max<size_t>(kMostSums / plan.slots, 1);
   // With many targets and few trees the sums are the work, so they had better stay in the cache.
   if (options.engine == Engine::kBest &&

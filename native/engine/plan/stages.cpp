@@ -141,8 +141,9 @@ class StagePlanner {
     const auto columns = static_cast<double>(count_columns());
     const auto categories = static_cast<double>(count_categories());
     const Range shapes = blueprint_.weights.shapes_of(stage.chunks);
-    double fixed = costs::kMask * conditions + costs::kMember * static_cast<double>(needs_.members) + costs::kCategory * categories +
-                   costs::kSlicedColumn * columns;
+    double fixed = costs::kMask * conditions +
+                   costs::kMember * static_cast<double>(needs_.members) +
+                   costs::kCategory * categories + costs::kSlicedColumn * columns;
     for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
       fixed += costs::slicing(blueprint_.shapes[shape]);
     }

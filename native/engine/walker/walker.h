@@ -173,9 +173,7 @@ class Walks {
     }
   }
 
-  TREEOP_INLINE void note(uint32_t id, uint32_t code) const {
-    codes_[id / kMostWalkedRows] = code;
-  }
+  TREEOP_INLINE void note(uint32_t id, uint32_t code) const { codes_[id / kMostWalkedRows] = code; }
 
   template <class Sieve = Isa::Sieve>
   TREEOP_INLINE void drop_finished() {
@@ -257,8 +255,7 @@ void walk_nodes(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t
 // Writes the leaf code of shape `shapes.first + s` for row `r` to `codes[s * rows.count + r]`.
 inline void walk(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes,
                  Foresight& foresight) {
-  const auto walk_all =
-      plan.is_wide() ? walk_nodes<WideNode> : walk_nodes<CompactNode>;
+  const auto walk_all = plan.is_wide() ? walk_nodes<WideNode> : walk_nodes<CompactNode>;
   walk_all(plan, shapes, rows, codes, foresight);
 }
 
