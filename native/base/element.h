@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/bits.h"
+#include "base/hints.h"
 
 namespace treeop {
 
@@ -45,7 +46,7 @@ struct Half {
   }
 
   // Rounds to nearest even in one step; going through float would round twice.
-  static Half nearest(double value) {
+  static TREEOP_INLINE Half nearest(double value) {
     if (std::isnan(value)) return {0x7e00};
     const uint64_t sign = (bit_cast<uint64_t>(value) >> 48) & 0x8000;
     const double size = std::fabs(value);

@@ -48,7 +48,7 @@ inline Bytes encode(Element element, const std::vector<double>& values) {
   };
   switch (element) {
     case Element::kFloat: return as([](double x) { return static_cast<float>(x); });
-    case Element::kFloat16: return as(Half::nearest);
+    case Element::kFloat16: return as([](double x) { return Half::nearest(x); });
     case Element::kInt32: return as([](double x) { return static_cast<int32_t>(x); });
     case Element::kInt64: return as([](double x) { return static_cast<int64_t>(x); });
     default: return as([](double x) { return x; });

@@ -36,7 +36,7 @@ class Scorer {
     } else if (scoring_.output == Element::kDouble) {
       write(static_cast<double*>(output.scores) + first, [](double x) { return x; });
     } else {
-      write(static_cast<Half*>(output.scores) + first, Half::nearest);
+      write(static_cast<Half*>(output.scores) + first, [](double x) { return Half::nearest(x); });
     }
   }
 
