@@ -9,7 +9,8 @@ namespace treeop {
 
 // A binary search in at least one value. NaN is above none of them. It has no branch on the data,
 // which would be mispredicted half of the time.
-TREEOP_INLINE size_t count_below(const double* sorted, size_t size, double x) {
+template <class Value>
+TREEOP_INLINE size_t count_below(const Value* sorted, size_t size, Value x) {
   size_t first = 0;
   for (; size > 1; size -= size / 2) {
     first += static_cast<size_t>(sorted[first + size / 2 - 1] < x) * (size / 2);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/hints.h"
+#include "base/search.h"
 
 namespace treeop::TREEOP_ISA {
 
@@ -33,12 +34,11 @@ struct PortableBytes {
   // The larger of the two where flagged, else `a`.
   static Vector raise(Vector a, Flags flags, Vector b) { return flags ? std::max(a, b) : a; }
 
-  // How many of 16 values are below `x`.
+  // How many of 16 sorted values are below `x`. GCC 12 miscompiles a plain count of doubles for
+  // Arm.
   template <class Value>
   static size_t count_below(const Value* sixteen, Value x) {
-    size_t count = 0;
-    for (size_t i = 0; i < 16; ++i) count += sixteen[i] < x ? 1 : 0;
-    return count;
+    return treeop::count_below(sixteen, 16, x);
   }
 };
 
