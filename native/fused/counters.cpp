@@ -163,7 +163,7 @@ void Counters::do_tile(const double* rows, size_t count, float* output, Tile& ti
   }
 }
 
-void Counters::look_up(const Rows& rows, float* output, const ThreadPool& pool) const {
+void Counters::evaluate(const Rows& rows, float* output, const ThreadPool& pool) const {
   check_columns(rows, columns_);
   const double cycles = kCyclesALookUp * static_cast<double>(tables_.size());
   share_tiles(rows.count, kTileRows, cycles, pool, [&](size_t first, size_t count) {

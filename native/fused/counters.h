@@ -20,7 +20,7 @@ class Counters {
   explicit Counters(Attributes& attributes);
 
   // Each row of `output` is the row's own columns, and then each table's values.
-  void look_up(const Rows& rows, float* output, const ThreadPool& pool) const;
+  void evaluate(const Rows& rows, float* output, const ThreadPool& pool) const;
   [[nodiscard]] size_t width() const { return width_; }
 
  private:

@@ -50,34 +50,24 @@ class LeavesKernel final : public Kernel {
   LeafFinder finder_;
 };
 
-class CountersKernel final : public Kernel {
+// For an operator that makes `width()` columns of each row.
+template <class Maker, class Out>
+class ColumnsKernel final : public Kernel {
  public:
-  explicit CountersKernel(Attributes& attributes) : counters_(attributes) {}
+  explicit ColumnsKernel(Attributes& attributes) : maker_(attributes) {}
 
   void compute(OrtKernelContext* context) const override {
     const Rows rows = read_rows(context);
-    counters_.look_up(rows, output_of_shape<float>(context, rows.count, counters_.width()),
-                      SessionPool(context));
+    maker_.evaluate(rows, output_of_shape<Out>(context, rows.count, maker_.width()),
+                    SessionPool(context));
   }
 
  private:
-  Counters counters_;
+  Maker maker_;
 };
 
 template <class Out>
-class FormulasKernel final : public Kernel {
- public:
-  explicit FormulasKernel(Attributes& attributes) : formulas_(attributes) {}
-
-  void compute(OrtKernelContext* context) const override {
-    const Rows rows = read_rows(context);
-    formulas_.evaluate(rows, output_of_shape<Out>(context, rows.count, formulas_.width()),
-                       SessionPool(context));
-  }
-
- private:
-  Formulas formulas_;
-};
+using FormulasKernel = ColumnsKernel<Formulas, Out>;
 
 template <class Real>
 class LinearLeavesKernel final : public Kernel {
@@ -114,7 +104,7 @@ std::unique_ptr<Kernel> make_linear_leaves(const Signature& types, const KernelS
 
 std::unique_ptr<Kernel> make_counters(const Signature& /*types*/, const KernelSetup& setup) {
   KernelAttributes attributes(setup.info);
-  return std::make_unique<CountersKernel>(attributes);
+  return std::make_unique<ColumnsKernel<Counters, float>>(attributes);
 }
 
 std::unique_ptr<Kernel> make_shap(const Signature& types, const KernelSetup& setup) {

@@ -233,7 +233,7 @@ void fuzz(FuzzedDataProvider& data) {
     } else if (op == Op::kCounters) {
       const Counters counters(attributes);
       check_alone<float>(affordable_rows(recipe, 1, 1, rows, choose).rows, counters.width(),
-                         [&](const auto&... given) { counters.look_up(given...); });
+                         [&](const auto&... given) { counters.evaluate(given...); });
     } else if (op == Op::kFormulas) {
       const Formulas formulas(attributes);
       check_alone<float>(affordable_rows(recipe, 1, 1, rows, choose).rows, formulas.width(),
