@@ -14,7 +14,7 @@ from ort_treeop.predictor.inputs.columns import CellError
 from ort_treeop.predictor.inputs.features import Features
 from ort_treeop.predictor.inputs.plan import Feed
 from ort_treeop.predictor.outputs import Method
-from ort_treeop.predictor.signature import widest_row, without_trees
+from ort_treeop.predictor.signature import TrialTypes, widest_row
 from ort_treeop.runtime.loans import lending
 from ort_treeop.runtime.session import Session, SessionError
 
@@ -31,15 +31,15 @@ class ServedGraph:
         threads: int | None,
         as_written: bool,
     ) -> None:
-        self.features = features
+        self.features, types = features, TrialTypes(model)
         self.session = (
             Session(model, threads=threads)
             if as_written
-            else _lean_session(model, threads, is_ours=metadata is not None)
+            else _lean_session(model, types, threads, is_ours=metadata is not None)
         )
         # The Python wrapper's checks are a third of an empty run, and none applies to our feeds.
         self._run = getattr(self.session.session, "_sess", self.session.session).run
-        self._row_bytes = widest_row(model)
+        self._row_bytes = widest_row(model, types)
         self._refusal = metadata.refusal if metadata else None
 
     def batch_rows(self, n_columns: int) -> int:
@@ -59,10 +59,12 @@ class ServedGraph:
         return method.finish(*results)
 
 
-def _lean_session(model: onnx.ModelProto, threads: int | None, is_ours: bool) -> Session:
+def _lean_session(
+    model: onnx.ModelProto, types: ValueTypes, threads: int | None, is_ours: bool
+) -> Session:
     """The same answers from fewer nodes, and with no copy of the trees in ONNX Runtime."""
     with lending(with_fused_counters(model), is_tree_node) as light:
         if is_ours:
             light = with_fused_linear_leaves(light)
-            fuse_formulas(light, ValueTypes(without_trees(model)))
+            fuse_formulas(light, types)
         return Session(light, threads=threads)

@@ -36,16 +36,24 @@ def read_input(value: onnx.ValueInfoProto) -> GraphInput:
     return GraphInput(value.name, dtype, max(width, 0) or None, len(dims) == 1)
 
 
-def widest_row(model: onnx.ModelProto) -> int:
+class TrialTypes(ValueTypes):
+    """The types and shapes of a graph's values for `_TRIAL_ROWS` rows. No tree is copied."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        outline = _without_trees(model)
+        super().__init__(outline)
+        self.names = [value.name for value in outline.graph.input]
+        self.names += [name for node in outline.graph.node for name in node.output]
+
+
+def widest_row(model: onnx.ModelProto, types: TrialTypes | None = None) -> int:
     """The bytes that one row takes in the widest value of the graph, as far as ONNX can tell.
 
-    A graph of many wide values counts as wider.
+    A graph of many wide values counts as wider. `types` are the model's, if the caller has them.
     """
-    outline = without_trees(model)
-    types, sizes = ValueTypes(outline), [1]
+    types, sizes = types or TrialTypes(model), [1]
     text_bytes = _STRING_BYTES + _longest_text(model.graph)
-    names = [value.name for value in outline.graph.input]
-    for name in names + [name for node in outline.graph.node for name in node.output]:
+    for name in types.names:
         try:
             tensor = (types.find(name) or onnx.TypeProto()).tensor_type
         except TreeOpError:  # Whether the graph is valid is for ONNX Runtime to say.
@@ -67,7 +75,7 @@ def _longest_text(graph: onnx.GraphProto) -> int:
     return max((max(map(len, texts)) for texts in lists if texts), default=0)
 
 
-def without_trees(model: onnx.ModelProto) -> onnx.ModelProto:
+def _without_trees(model: onnx.ModelProto) -> onnx.ModelProto:
     """A small copy for `_TRIAL_ROWS` rows, in which the tree nodes' outputs are inputs."""
     outline = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
     graph = outline.graph
@@ -87,8 +95,8 @@ def without_trees(model: onnx.ModelProto) -> onnx.ModelProto:
                 label = onnx.TensorProto.STRING if each.strings else label
             elif each.name == "leaf_weights":
                 kind = each.t.data_type
-        if node.op_type == CLASSIFIER:
-            graph.input.append(helper.make_tensor_value_info(node.output[0], label, [_TRIAL_ROWS]))
+        for name in node.output[: node.op_type == CLASSIFIER]:
+            graph.input.append(helper.make_tensor_value_info(name, label, [_TRIAL_ROWS]))
         for name in node.output[node.op_type == CLASSIFIER :]:
             graph.input.append(helper.make_tensor_value_info(name, kind, [_TRIAL_ROWS, width]))
     return outline

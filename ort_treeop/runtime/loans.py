@@ -62,7 +62,7 @@ def _lent(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
 
 
 def _as_loan(attribute: AttributeProto) -> _Loan | None:
-    """None for whatever is short or unusual, which ONNX Runtime then reads and checks."""
+    """None for one that does not grow with the trees, or is unusual, so ONNX Runtime reads it."""
     if not (isinstance(attribute.name, str) and attribute.name.startswith(_LONG)):
         return None
     if attribute.type == AttributeProto.INTS and attribute.ints:
