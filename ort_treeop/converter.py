@@ -19,7 +19,8 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import stored_version
 from ort_treeop.serving import declarations
 from ort_treeop.serving.loaded import LoadedModel
-from ort_treeop.serving.makers import EXPLAINING, FileMaker, Request
+from ort_treeop.serving.makers import EXPLAINING, Request
+from ort_treeop.serving.makers.converted_file import FileMaker
 from ort_treeop.verify import check_conversion
 from ort_treeop.verify.host import Host
 

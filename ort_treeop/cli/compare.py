@@ -19,7 +19,7 @@ from ort_treeop.forest.nodes import tree_nodes
 from ort_treeop.graphs.walking import drop_outputs, graph_inputs
 from ort_treeop.metadata import read_metadata
 from ort_treeop.serving.loaded import LoadedModel
-from ort_treeop.serving.makers import explaining_outputs
+from ort_treeop.serving.makers.converted_file import explaining_outputs
 from ort_treeop.serving.signature import widest_row
 from ort_treeop.stored.files import open_file, with_matrix_input
 from ort_treeop.tools.compare.data import read_feeds

@@ -11,7 +11,7 @@ from ort_treeop.conversion.state import model_state
 from ort_treeop.data.files.batches import ReadOptions
 from ort_treeop.errors import TreeOpError, require
 from ort_treeop.serving.loaded import LoadedModel
-from ort_treeop.serving.makers import ModelMaker
+from ort_treeop.serving.makers.model import ModelMaker
 
 LONGEST_TIME_LIMIT = 86_400
 

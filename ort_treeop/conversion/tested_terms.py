@@ -10,6 +10,7 @@ from ort_treeop.columns.graph import Columns
 from ort_treeop.columns.terms import computed_alone, reads_terms
 from ort_treeop.conversion.model import ChangedForest, Model
 from ort_treeop.forest.forest import Forest
+from ort_treeop.forest.tested_columns import TestedColumns
 
 
 def reading_tested_terms(model: Model, n_inputs: int) -> Model:
@@ -28,6 +29,6 @@ def reading_tested_terms(model: Model, n_inputs: int) -> Model:
 
 
 def _on_tested_columns(forest: Forest) -> tuple[Forest, NDArray[Any]]:
-    kept = np.union1d(forest.feature[forest.is_split], [0])
-    feature = np.where(forest.is_split, np.searchsorted(kept, forest.feature), 0).astype(np.int32)
-    return dataclasses.replace(forest, feature=feature, n_features=len(kept)), kept
+    tested = TestedColumns(np.append(forest.feature[forest.is_split], 0))  # Never none at all.
+    feature = np.where(forest.is_split, tested.places(forest.feature), 0).astype(np.int32)
+    return dataclasses.replace(forest, feature=feature, n_features=len(tested)), tested.kept

@@ -22,7 +22,8 @@ from ort_treeop.explain.explanation import Explanation
 from ort_treeop.runtime.heap import release_freed_memory
 from ort_treeop.runtime.reports import KernelReport
 from ort_treeop.serving.loaded import LoadedModel
-from ort_treeop.serving.makers import Absent, GraphMaker, ModelMaker, Request
+from ort_treeop.serving.makers import Absent, GraphMaker, Request
+from ort_treeop.serving.makers.model import ModelMaker
 from ort_treeop.serving.outputs import Columns
 from ort_treeop.stored.files import open_file
 from ort_treeop.stored.pickles import open_pickle

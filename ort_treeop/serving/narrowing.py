@@ -5,6 +5,7 @@ import onnx
 from numpy.typing import NDArray
 
 from ort_treeop.forest.nodes import is_tree_node
+from ort_treeop.forest.tested_columns import TestedColumns
 from ort_treeop.graphs.walking import feature_lists, graph_inputs, subgraphs
 
 
@@ -23,13 +24,12 @@ def narrow(model: onnx.ModelProto) -> NDArray[np.intp] | None:
     if not lists or not all(map(is_tree_node, readers)):
         return None
     features = [np.array(each, np.intp) for each in lists]
-    read = np.unique(np.concatenate(features))
+    tested = TestedColumns(np.concatenate(features))
     # A legacy leaf may name any column, and a graph need not declare its width.
-    if not len(read) or read[0] < 0 or read[-1] >= dims[1].dim_value:
+    if not len(tested) or tested.kept[0] < 0 or tested.kept[-1] >= dims[1].dim_value:
         return None
-    places = np.full(dims[1].dim_value, len(read))
-    places[read] = np.arange(len(read))
+    places = tested.places(np.arange(dims[1].dim_value))
     for each, former in zip(lists, features, strict=True):
         each[:] = places[former].tolist()
-    dims[1].dim_value = len(read) + 1
+    dims[1].dim_value = len(tested) + 1
     return places

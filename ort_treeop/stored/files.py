@@ -8,7 +8,9 @@ import onnx
 from ort_treeop.graphs.builder import Value
 from ort_treeop.graphs.formulas import fuse_formulas
 from ort_treeop.metadata import PREFIX, read_metadata, stored_version, write_metadata
-from ort_treeop.serving.makers import Absent, ExportMaker, FileMaker, GraphMaker, Request
+from ort_treeop.serving.makers import Absent, GraphMaker, Request
+from ort_treeop.serving.makers.converted_file import FileMaker
+from ort_treeop.serving.makers.exported_file import ExportMaker
 from ort_treeop.stored.recipes import follow_recipes
 
 _ADDS_OFFSETS = "offset/"

@@ -23,7 +23,8 @@ from ort_treeop.graphs.formulas import fuse_formulas
 from ort_treeop.graphs.writing import Output
 from ort_treeop.metadata import REFUSED, read_metadata
 from ort_treeop.serving.exported import could_be_xgboost
-from ort_treeop.serving.makers import PICKLE_VERSION, GraphMaker, ModelMaker, Request
+from ort_treeop.serving.makers import PICKLE_VERSION, GraphMaker, Request
+from ort_treeop.serving.makers.model import ModelMaker
 from ort_treeop.serving.variants import Forms, Variant, Variants
 from ort_treeop.stored.files import OldFileMaker, open_file, upgraded
 from ort_treeop.stored.recipes import follow_recipes

@@ -24,7 +24,8 @@ from ort_treeop.graphs.walking import drop_outputs
 from ort_treeop.metadata import REFUSED, read_metadata
 from ort_treeop.runtime.session import Session
 from ort_treeop.serving.loaded import LoadedModel
-from ort_treeop.serving.makers import EXPLAINING, ModelMaker
+from ort_treeop.serving.makers import EXPLAINING
+from ort_treeop.serving.makers.model import ModelMaker
 from ort_treeop.serving.signature import read_inputs
 from ort_treeop.verify.sums import Sums
 

@@ -16,6 +16,7 @@ from ort_treeop.conversion.writer.lowering import Lowering
 from ort_treeop.conversion.writer.tree_node import round_categories, tree_attributes
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Aggregate, Rounding
+from ort_treeop.forest.tested_columns import TestedColumns
 from ort_treeop.graphs.builder import OWN_DOMAIN, Graph, IntList, Value
 from ort_treeop.graphs.writing import Output
 from ort_treeop.metadata import Metadata
@@ -67,9 +68,9 @@ class ShapNode:
 
     def on_tested_columns(self) -> "ShapNode":
         """Read only the columns that a split tests, so that a background keeps no others."""
-        tested, self._inputs = np.unique(self._inputs, return_inverse=True)
-        dtype, self.width = np.dtype(self.forest.precision), len(tested)
-        self.rows = Graph(dtype).columns(self.rows, tested)
+        tested = TestedColumns(self._inputs)
+        self._inputs, self.width = tested.places(self._inputs), len(tested)
+        self.rows = Graph(self.forest.precision).columns(self.rows, tested.kept)
         return self
 
     def value(self, operator: str, inputs: Sequence[Value], attributes: dict[str, Any]) -> Value:

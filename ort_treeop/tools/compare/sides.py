@@ -15,7 +15,8 @@ from ort_treeop.data.rows import as_table
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor import Predictor
 from ort_treeop.serving.loaded import LoadedModel
-from ort_treeop.serving.makers import Absent, ModelMaker
+from ort_treeop.serving.makers import Absent
+from ort_treeop.serving.makers.model import ModelMaker
 from ort_treeop.tools.compare import answers
 from ort_treeop.tools.compare.answers import Answers
 from ort_treeop.tools.compare.trainers import load_with_trainer
