@@ -1,4 +1,4 @@
-"""Today's pickles are plain data with a version."""
+"""What users stored with release 0.3.0 opens, and today's pickles are plain data."""
 
 import io
 import pickle
@@ -12,6 +12,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from ort_treeop import Predictor, TreeOpError
 from tests.predict.trainers import new_model, numeric_rows
+from tests.stored.version_3_calls import FOLDER, answers_of
+
+ANSWERS = dict(np.load(FOLDER / "answers.npz"))
+STORED = sorted({key.split()[0] for key in ANSWERS})
 
 X, y = numeric_rows(300)
 FRAME = pd.DataFrame(
@@ -29,6 +33,33 @@ MODELS = {
     "counters": lambda: (new_model("catboost", cat_features=["job"]).fit(FRAME, y), FRAME),
     "linear leaves": lambda: (new_model("lightgbm", linear_tree=True).fit(X, y), X),
 }
+
+
+def assert_same(predictor, name):
+    stored = {key: values for key, values in ANSWERS.items() if key.split()[0] == name}
+    found = answers_of(name, predictor, {key.split()[1] for key in stored})
+    assert stored.keys() <= found.keys()
+    for key, values in stored.items():
+        assert found[key].shape == values.shape, key
+        if values.dtype.kind == "f":
+            np.testing.assert_allclose(found[key], values, rtol=5e-6, atol=5e-6, err_msg=key)
+        else:
+            assert found[key].tolist() == values.tolist(), key
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".pkl")])
+def test_a_pickle_opens_and_can_be_pickled_again(name):
+    opened = pickle.loads((FOLDER / name).read_bytes())
+    assert_same(opened, name)
+    # A pickle may hold its release's graph, which a later release must do without.
+    state, again = opened.__getstate__(), Predictor.__new__(Predictor)
+    again.__setstate__(pickle.loads(pickle.dumps(state)) | {"lowered": {}})
+    assert_same(again, name)
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if name.endswith(".onnx")])
+def test_a_file_opens(name):
+    assert_same(Predictor(FOLDER / name), name)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -22,13 +22,13 @@ def answers_of(name, predictor, widths):
     for width in widths:
         rows = read_rows().astype(dict.fromkeys(NUMBERS, width))
         rows = rows[NUMBERS] if predictor.n_features_in_ == len(NUMBERS) else rows
-        for call, answer in _CALLS.items():
+        for call, answer in CALLS.items():
             try:
                 parts = answer(predictor, rows)
             except ort_treeop.TreeOpError:
                 continue
             for part, values in parts.items():
-                answers[f"{name} {width} {call} {part}"] = _plain(values)
+                answers[f"{name} {width} {call} {part}"] = plain(values)
     return answers
 
 
@@ -40,7 +40,7 @@ def file_answers(path):
     rows = read_rows().rename(columns=lambda name: name.replace(" ", "_"))
     feeds = {v.name: np.asarray(rows[v.name.replace(" ", "_")]) for v in session.get_inputs()}
     outputs = zip(session.get_outputs(), session.run(None, feeds), strict=True)
-    return {f"{path.name} session {output.name}": _plain(values) for output, values in outputs}
+    return {f"{path.name} session {output.name}": plain(values) for output, values in outputs}
 
 
 def _explained(predictor, rows):
@@ -52,12 +52,12 @@ def _with_offsets(predictor, rows):
     return predictor.predict_columns(rows, base_margin=np.linspace(-1, 1, len(rows)))
 
 
-def _plain(values):
+def plain(values):
     values = np.asarray(values)
     return values.astype(str) if values.dtype == object else values
 
 
-_CALLS = {
+CALLS = {
     "predict": lambda predictor, rows: predictor.predict_columns(rows),
     "offsets": _with_offsets,
     "margins": lambda predictor, rows: {"values": predictor.decision_function(rows)},
