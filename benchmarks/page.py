@@ -21,10 +21,11 @@ LIBRARIES = (
     "sklearn",
     "catboost",
     "daal4py",
+    "lignum",
     "lleaves",
     "ydf",
 )
-TEXT_COLUMNS = ("Model", "Rows", "Peer", "Best peer", "Default dtype")
+TEXT_COLUMNS = ("Model", "Rows", "Peer", "Best peer", "Default dtype", "Case", "Against", "Forms")
 
 
 def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:

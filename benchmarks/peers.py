@@ -72,6 +72,19 @@ def _lleaves(workload: Workload) -> Predict | None:
     return partial(model.predict, n_jobs=1)
 
 
+def lignum_modes(path: Path) -> dict[str, Any]:
+    """lignum's interpreter, and its compiled trees for any trainer's file but CatBoost's."""
+    import lignum
+
+    modes = {"lignum": lignum.load(str(path))}
+    if path.suffix != ".cbm":
+        library = cached(
+            f"{path.name}.lignum.so", lambda to: lignum.load(str(path)).compile(library=to)
+        )
+        modes["lignum, compiled"] = lignum.load(str(path), compiled=library)
+    return modes
+
+
 def _ydf(workload: Workload) -> Predict:
     import ydf
 

@@ -7,9 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-Predict = Callable[[np.ndarray], Any]
+Predict = Callable[[Any], Any]
 
 ROUNDS = 7
 SAMPLE_SECONDS = 0.02
@@ -21,7 +19,7 @@ ENGINE_SECONDS = 1.5
 @dataclass
 class _Runner:
     predict: Predict
-    pool: np.ndarray
+    pool: Any
     batch: int
     calls_made: int = 0
     spent: float = 0.0
@@ -51,13 +49,16 @@ class _Runner:
 
 
 def race(
-    engines: Mapping[str, Predict], pools: Mapping[str, np.ndarray], batch: int
+    engines: Mapping[str, Predict], pools: Mapping[str, Any], batch: int, rounds: int = ROUNDS
 ) -> dict[str, float]:
-    """Each engine's best seconds per call, as it goes through its pool of rows in order."""
+    """Each engine's best seconds per call, as it goes through its pool of rows in order.
+
+    A pool is anything with a length that can be sliced. The slicing is not timed.
+    """
     runners = {name: _Runner(predict, pools[name], batch) for name, predict in engines.items()}
     gc.disable()
     try:
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for runner in runners.values():
                 if runner.spent < ENGINE_SECONDS:
                     runner.sample()

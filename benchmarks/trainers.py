@@ -5,24 +5,34 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import onnx
 
-from benchmarks.datasets import Dataset
-
 OPSET = 15
+
+
+class TrainingSet(Protocol):
+    """A synthetic table or a real one."""
+
+    @property
+    def classes(self) -> int: ...
+
+    @property
+    def cardinalities(self) -> tuple[int, ...]: ...
+
+    def training_data(self) -> tuple[Any, Any]: ...
 
 
 @dataclass(frozen=True)
 class Trainer:
     library: str
-    fit: Callable[[Dataset, dict[str, Any]], Any]
+    fit: Callable[[TrainingSet, dict[str, Any]], Any]
     export: Callable[..., onnx.ModelProto]
     """From a fitted model and its number of columns. `zipmap=True` keeps the exporter's default."""
 
 
-def _fit_xgboost(dataset: Dataset, parameters: dict[str, Any]) -> Any:
+def _fit_xgboost(dataset: TrainingSet, parameters: dict[str, Any]) -> Any:
     import xgboost
 
     kind = xgboost.XGBClassifier if dataset.classes else xgboost.XGBRegressor
@@ -37,7 +47,7 @@ def _export_xgboost(model: Any, columns: int, zipmap: bool = False) -> onnx.Mode
     return convert_xgboost(model, initial_types=inputs, target_opset=OPSET)
 
 
-def _fit_lightgbm(dataset: Dataset, parameters: dict[str, Any]) -> Any:
+def _fit_lightgbm(dataset: TrainingSet, parameters: dict[str, Any]) -> Any:
     import lightgbm
 
     kind = lightgbm.LGBMClassifier if dataset.classes else lightgbm.LGBMRegressor
@@ -54,7 +64,7 @@ def _export_lightgbm(model: Any, columns: int, zipmap: bool = False) -> onnx.Mod
     return convert_lightgbm(model, initial_types=inputs, target_opset=OPSET, zipmap=zipmap)
 
 
-def _fit_sklearn(family: str, dataset: Dataset, parameters: dict[str, Any]) -> Any:
+def _fit_sklearn(family: str, dataset: TrainingSet, parameters: dict[str, Any]) -> Any:
     from sklearn.utils import all_estimators
 
     kind = dict(all_estimators())[family + ("Classifier" if dataset.classes else "Regressor")]
@@ -70,7 +80,7 @@ def _export_sklearn(model: Any, columns: int, zipmap: bool = False) -> onnx.Mode
     return convert_sklearn(model, initial_types=inputs, target_opset=OPSET, options=options)
 
 
-def _fit_catboost(dataset: Dataset, parameters: dict[str, Any]) -> Any:
+def _fit_catboost(dataset: TrainingSet, parameters: dict[str, Any]) -> Any:
     import catboost
 
     kind = catboost.CatBoostClassifier if dataset.classes else catboost.CatBoostRegressor
