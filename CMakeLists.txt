@@ -24,6 +24,7 @@ endif()
 add_library(
   treeop_engine STATIC
   native/base/aligned.cpp
+  native/base/decimals.cpp
   native/base/elementary.cpp
   native/forest/attributes.cpp
   native/forest/conditions.cpp

@@ -1,7 +1,9 @@
 // The library's exports.
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 
+#include "base/decimals.h"
 #include "ort/api.h"
 #include "ort/loans.h"
 #include "ort/registration.h"
@@ -95,6 +97,23 @@ TREEOP_EXPORT int ort_treeop_lend(const char* key, const char* name, int is_tens
 
 TREEOP_EXPORT int ort_treeop_take_back(const char* key) {
   return treeop::did([key] { treeop::take_back(key); });
+}
+
+// See decimals.h. `bounds` has the start and the end of each list. Gives the count of all numbers.
+TREEOP_EXPORT size_t ort_treeop_read_decimals(const char* text, size_t size, char separator,
+                                              size_t lists, const int64_t* bounds, int64_t* counts,
+                                              treeop::ListKind* kinds, double* out, size_t room) {
+  size_t total = 0;
+  for (size_t list = 0; list < lists; ++list) {
+    const size_t end = std::min(static_cast<size_t>(bounds[2 * list + 1]), size);
+    const size_t start = std::min(static_cast<size_t>(bounds[2 * list]), end);
+    const auto [kind, count] =
+        treeop::read_decimals({text + start, end - start}, separator, out + total, room - total);
+    kinds[list] = kind;
+    counts[list] = static_cast<int64_t>(count);
+    total += count;
+  }
+  return total;
 }
 
 // The usable values of `ort_treeop.isa`, best first, with a space after each.

@@ -27,6 +27,8 @@ class Reader(NamedTuple):
     """It is given such a file's bytes, since they may name their own encoding."""
     keys: tuple[str, ...] = ()
     """It reads a JSON document that has one of these keys."""
+    array_start: bytes | None = None
+    """If a JSON file starts with these bytes, it may be given its lists of numbers as arrays."""
     folder_holds: str | None = None
     """It reads the path of a folder in which this glob finds something."""
 
@@ -47,6 +49,7 @@ READERS = (
         magic=rb"(?s)\{[iUIlL#$]|binf|.{136}.\0{7}[\w:-]+.\0{7}(gbtree|dart|gblinear)",
         first_words=r'booster\[0\]|0:(\[|leaf=)|\[\s*\{\s*"nodeid"',
         keys=("learner", "Model"),
+        array_start=b'{"learner":{',
     ),
     Reader(
         "lightgbm",

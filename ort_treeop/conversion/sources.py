@@ -16,6 +16,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import uses_external_data
 
+from ort_treeop.conversion.json_arrays import parse_with_arrays
 from ort_treeop.conversion.model import Model, Options, UnknownFormatError
 from ort_treeop.conversion.registry import (
     LAST_RESORT,
@@ -121,7 +122,7 @@ def _of_file(data: bytes, path: Path | None, allow_pickle: bool) -> Source:
             return Source(reader, data if reader.decodes else _decode(data, encoding))
     # A binary protobuf message can start with a line feed and a brace too.
     if start.startswith("{") and not re.search(r"[\x00-\x08\x0e-\x1f]", start):
-        return _of_object(_parse_json(_decode(data, encoding)))
+        return _of_object(_parse_json(data, encoding))
     if path is not None and path.suffix.lower() in _PICKLE_SUFFIXES:
         return _unpickle(data, allow_pickle)
     model = _parse_onnx(data, path)
@@ -135,7 +136,11 @@ def _decode(data: bytes, encoding: str) -> str:
         raise TreeOpError(f"the file is not valid text: {error}") from error
 
 
-def _parse_json(text: str) -> Any:
+def _parse_json(data: bytes, encoding: str) -> Any:
+    if any(reader.array_start and data.startswith(reader.array_start) for reader in READERS):
+        with contextlib.suppress(ValueError, RecursionError):  # The plain way says where it fails.
+            return parse_with_arrays(data)
+    text = _decode(data, encoding)
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

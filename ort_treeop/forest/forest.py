@@ -46,7 +46,7 @@ class Rounding(enum.Enum):
 
 @dataclass
 class TreeArrays:
-    """These arrays describe one tree to `Forest.from_trees`, by node. The root is node 0.
+    """These arrays describe one tree, or several, to `Forest.from_trees`. A root is node 0.
 
     `mode` and `missing_true` may be one value for all nodes. What does not apply to a node (a
     leaf's feature, a split's value) is ignored.
@@ -67,7 +67,12 @@ class TreeArrays:
     """Each MEMBER node maps to the members of its set."""
     cover: ArrayLike | None = None
     node_id: ArrayLike | None = None
-    """By default, a node's id is its position in these arrays."""
+    """By default, a node's id is its position in its tree."""
+    sizes: ArrayLike | None = None
+    """If the arrays hold trees end to end, this has each one's number of nodes. Children still
+    count from their own root, but the keys of `sets` are positions in these arrays."""
+    target_shift: ArrayLike = 0
+    """Each tree's entry is added to its targets."""
 
 
 @dataclass
@@ -118,14 +123,14 @@ class Forest:
     def from_trees(cls, trees: Iterable[TreeArrays], **settings: Any) -> "Forest":
         """Join trees. `settings` are `n_targets`, `n_features`, `precision` and `rounding`."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in _ARRAY_TYPES}
-        first_node = 0
-        for number, tree in enumerate(trees):
-            for name, array in _tree_arrays(tree, number, first_node).items():
+        first_tree = first_node = 0
+        for some in trees:
+            for name, array in _tree_arrays(some, first_tree, first_node).items():
                 parts[name].append(np.asarray(array).astype(_ARRAY_TYPES[name]))
+            first_tree += len(parts["roots"][-1])
             first_node += len(parts["feature"][-1])
         arrays: dict[str, Any] = {
-            name: np.concatenate([np.empty(0, kind), *parts.pop(name)])
-            for name, kind in _ARRAY_TYPES.items()
+            name: _joined(parts.pop(name), kind) for name, kind in _ARRAY_TYPES.items()
         }
         if len(arrays["cover"]) < first_node:
             arrays["cover"] = None
@@ -201,40 +206,58 @@ def check_range(what: str, indices: NDArray[Any], count: int) -> None:
         raise TreeOpError(f"{what} is {bad}, outside the range 0 to {count - 1}")
 
 
-def _tree_arrays(tree: TreeArrays, number: int, first_node: int) -> dict[str, ArrayLike]:
-    true_child, false_child, feature, threshold, value = map(
-        np.asarray, (tree.true_child, tree.false_child, tree.feature, tree.threshold, tree.value)
-    )
-    n_nodes = len(true_child)
-    shapes = {array.shape for array in (true_child, false_child, feature, threshold)}
-    if shapes != {(n_nodes,)} or len(value) != n_nodes or n_nodes == 0:
-        raise TreeOpError(f"tree {number} is empty, or its arrays differ in length")
-    split = true_child >= 0
-    # Check before the cast to int32, and before the offset could move a bad child to another tree.
-    check_range(f"a child in tree {number}", true_child[split], n_nodes)
-    check_range(f"a child in tree {number}", false_child[split], n_nodes)
-    check_range(f"a feature in tree {number}", feature[split], MAX_FEATURES)
+def _joined(parts: list[NDArray[Any]], dtype: Any) -> NDArray[Any]:
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
 
+
+def _tree_arrays(trees: TreeArrays, first_tree: int, first_node: int) -> dict[str, ArrayLike]:
+    true_child, false_child, feature, threshold, value = map(
+        np.asarray,
+        (trees.true_child, trees.false_child, trees.feature, trees.threshold, trees.value),
+    )
+    sizes = np.asarray([len(true_child)] if trees.sizes is None else trees.sizes, np.int64)
+    n_nodes, starts = int(sizes.sum()), np.cumsum(sizes) - sizes
+    shapes = {array.shape for array in (true_child, false_child, feature, threshold)}
+    if shapes != {(n_nodes,)} or len(value) != n_nodes or not sizes.all():
+        number = first_tree + sizes.argmin()
+        raise TreeOpError(f"tree {number} is empty, or its arrays differ in length")
+
+    def checked(what: str, indices: NDArray[Any], counts: Any) -> NDArray[Any]:
+        """Check before the cast to int32, and before an offset moves a child to another tree."""
+        indices = np.where(split, indices, 0)
+        is_good = (indices >= 0) & (indices < counts)
+        if not is_good.all():
+            node = int(is_good.argmin())
+            number = first_tree + np.searchsorted(starts, node, "right") - 1
+            count = np.broadcast_to(counts, n_nodes)[node]
+            check_range(f"{what} in tree {number}", indices[node : node + 1], count)
+        return indices.astype(np.int32)
+
+    split, size_of_tree = true_child >= 0, sizes.repeat(sizes)
+    root = starts.astype(np.int32).repeat(sizes)
+    offset = np.where(split, root + first_node, LEAF)
     leaves = np.flatnonzero(~split)
-    leaf_values = value.reshape(n_nodes, -1)[leaves]
-    rows, columns = np.nonzero(leaf_values)
-    target = np.asarray(tree.target)
-    sets = [np.asarray(members, np.float64) for members in tree.sets.values()]
+    leaf_values = (value if value.ndim == 2 else value[:, None])[leaves]
+    weights = np.flatnonzero(leaf_values != 0)
+    rows, columns = np.divmod(weights, leaf_values.shape[1])
+    owners, target = leaves[rows], np.asarray(trees.target)
+    shift = np.broadcast_to(trees.target_shift, len(sizes)).repeat(sizes)[owners]
+    sets = [np.asarray(members, np.float64) for members in trees.sets.values()]
     return {
-        "roots": [first_node],
-        "true_child": np.where(split, true_child.astype(np.int64) + first_node, LEAF),
-        "false_child": np.where(split, false_child.astype(np.int64) + first_node, LEAF),
-        "feature": np.where(split, feature, 0),
+        "roots": starts + first_node,
+        "true_child": checked("a child", true_child, size_of_tree) + offset,
+        "false_child": checked("a child", false_child, size_of_tree) + offset,
+        "feature": checked("a feature", feature, MAX_FEATURES),
         "threshold": threshold,
-        "mode": np.broadcast_to(tree.mode, n_nodes),
-        "missing_true": np.broadcast_to(tree.missing_true, n_nodes),
-        "cover": () if tree.cover is None else np.broadcast_to(tree.cover, n_nodes),
-        "node_id": np.arange(n_nodes)
-        if tree.node_id is None
-        else np.broadcast_to(tree.node_id, n_nodes),
-        "weight_node": leaves[rows] + first_node,
-        "weight_target": target[columns] if target.ndim else target + columns,
-        "weight_value": leaf_values[rows, columns],
-        "member_node": np.repeat(list(tree.sets), [len(members) for members in sets]) + first_node,
+        "mode": np.broadcast_to(trees.mode, n_nodes),
+        "missing_true": np.broadcast_to(trees.missing_true, n_nodes),
+        "cover": () if trees.cover is None else np.broadcast_to(trees.cover, n_nodes),
+        "node_id": np.arange(n_nodes, dtype=np.int32) - root
+        if trees.node_id is None
+        else np.broadcast_to(trees.node_id, n_nodes),
+        "weight_node": owners + first_node,
+        "weight_target": shift + (target[columns] if target.ndim else target + columns),
+        "weight_value": leaf_values.ravel()[weights],
+        "member_node": np.repeat(list(trees.sets), [len(members) for members in sets]) + first_node,
         "member_value": np.concatenate([np.empty(0), *sets]),
     }

@@ -42,14 +42,11 @@ def native_functions() -> ctypes.CDLL:
     library, text, number = ctypes.CDLL(get_library_path()), ctypes.c_char_p, ctypes.c_int
     library.ort_treeop_describe_kernels.argtypes = library.ort_treeop_take_back.argtypes = [text]
     library.ort_treeop_describe_kernels.restype = library.ort_treeop_instruction_sets.restype = text
-    library.ort_treeop_lend.argtypes = [
-        text,
-        text,
-        number,
-        number,
-        ctypes.c_void_p,
-        ctypes.c_size_t,
-    ]
+    array, size = ctypes.c_void_p, ctypes.c_size_t
+    library.ort_treeop_lend.argtypes = [text, text, number, number, array, size]
+    decimals = library.ort_treeop_read_decimals
+    decimals.argtypes = [text, size, ctypes.c_char, size, array, array, array, array, size]
+    decimals.restype = size
     return library
 
 

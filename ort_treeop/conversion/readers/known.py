@@ -48,11 +48,11 @@ def check_fields(document: Any, known: Fields) -> None:
         if isinstance(value, list):
             waiting += [(item, wanted, parent) for item in value]
         elif isinstance(value, dict):
-            for name, inner in value.items():
-                if name not in wanted:
-                    raise unknown("field", f"{parent}.{name}" if parent else name)
-                if wanted[name] is not None:
-                    waiting.append((inner, wanted[name], name))
+            if not value.keys() <= wanted.keys():
+                name = next(name for name in value if name not in wanted)
+                raise unknown("field", f"{parent}.{name}" if parent else name)
+            for name in filter(wanted.get, value):
+                waiting.append((value[name], wanted[name], name))
 
 
 def check_notes(names: Iterable[str], known: Collection[str], *, is_newer: bool) -> None:

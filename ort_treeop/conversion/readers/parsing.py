@@ -1,11 +1,12 @@
 """Take typed values from a model file, refusing whatever has the wrong shape."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ort_treeop.conversion.readers.known import RAW_SCORES, unknown
 from ort_treeop.errors import TreeOpError
@@ -49,6 +50,21 @@ def floats(values: Any, name: str, count: int | None = None) -> NDArray[np.float
 def singles(values: Any, name: str, count: int | None = None) -> NDArray[np.float64]:
     """Read float32 values that were written in decimal, as the doubles that equal them."""
     return floats(values, name, count).astype(np.float32).astype(np.float64)
+
+
+def joined(
+    read: Callable[[Any, str], NDArray[Any]], lists: Sequence[Any], name: str, counts: ArrayLike
+) -> NDArray[Any]:
+    """Read lists of so many entries as one array. `read` is `integers`, `floats` or `singles`."""
+    for values, count in zip(lists, np.asarray(counts).tolist(), strict=True):
+        if len(values) != count:
+            raise ValueError(f"{name} has {len(values)} entries, not {count}")
+    forms = {(each.dtype, each.ndim) if isinstance(each, np.ndarray) else None for each in lists}
+    if forms == {None}:
+        return read(list(itertools.chain.from_iterable(lists)), name)
+    if len(forms) == 1:
+        return read(np.concatenate(lists), name)
+    return np.concatenate([read(each, name) for each in [(), *lists]])
 
 
 def _numbers(values: Any, name: str, count: int | None, kinds: str, wanted: str) -> NDArray[Any]:

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ort_treeop.columns import links
 from ort_treeop.columns.graph import Columns, apply
@@ -16,7 +17,7 @@ from ort_treeop.columns.links import Link
 from ort_treeop.conversion.model import Head, Model, Options
 from ort_treeop.conversion.readers.known import check_fields, written_by
 from ort_treeop.conversion.readers.lightgbm import schema
-from ort_treeop.conversion.readers.lightgbm.booster import BoostedTree, Booster
+from ort_treeop.conversion.readers.lightgbm.booster import BoostedTrees, Booster
 from ort_treeop.conversion.readers.lightgbm.categories import read_categories
 from ort_treeop.conversion.readers.lightgbm.dump import parse_dump
 from ort_treeop.conversion.readers.lightgbm.linear import LinearModel
@@ -125,7 +126,7 @@ def _read_booster(booster: Booster, wrapper: Any, best: int | None, options: Opt
         libsvm_first_index=0,
         predict_ndim=1 if n_scores == 1 else 2,
     )
-    model = _sum_of_trees(booster.trees[: rounds * n_scores], n_scores, metadata)
+    model = _sum_of_trees(booster.trees.first(rounds * n_scores), n_scores, metadata)
     if options.raw_scores:
         return model
 
@@ -148,17 +149,17 @@ def _read_booster(booster: Booster, wrapper: Any, best: int | None, options: Opt
     return model
 
 
-def _sum_of_trees(trees: list[BoostedTree], n_scores: int, metadata: Metadata) -> TreeModel:
+def _sum_of_trees(trees: BoostedTrees, n_scores: int, metadata: Metadata) -> TreeModel:
     n_features = metadata.n_features
     splits = Splits(trees, n_features)
     linear = None
-    values: list[Any] = [tree.value for tree in trees]
+    values: ArrayLike = trees.value
     n_targets = n_scores
-    if any(tree.linear for tree in trees):
+    if any(trees.linear):
         linear = LinearModel(trees, n_features, n_scores)
         values, n_targets = linear.leaf_numbers(), len(trees)
     forest = Forest.from_trees(
-        (splits.tree(tree, values[k], k % n_targets) for k, tree in enumerate(trees)),
+        [splits.arrays(values, np.arange(len(trees)) % n_targets)],
         n_targets=n_targets,
         n_features=n_features + len(splits.copied_columns),
         rounding=Rounding.TRUNCATE,

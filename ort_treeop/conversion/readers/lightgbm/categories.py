@@ -50,10 +50,10 @@ class _Ranges:
             self._is_categorical[column] = seen.is_categorical
             is_whole = seen.least.is_integer() and seen.largest.is_integer() and seen.least >= 0
             self._largest[column] = seen.largest if seen.is_categorical or is_whole else np.inf
-        for tree in booster.trees:  # A split on codes lies midway between two of them.
-            twice = 2 * tree.threshold
-            is_off = (np.abs(twice - twice.round()) > 1e-6) & (tree.decision & CATEGORICAL == 0)
-            self._largest[tree.feature[is_off]] = np.inf
+        trees = booster.trees
+        twice = 2 * trees.threshold  # A split on codes lies midway between two of them.
+        is_off = (np.abs(twice - twice.round()) > 1e-6) & (trees.decision & CATEGORICAL == 0)
+        self._largest[trees.feature[is_off]] = np.inf
 
     def fits(self, values: list[Any], column: Any = slice(None)) -> Any:
         return self._largest[column] < max(len(values), 1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.columns.graph import Columns, apply
-from ort_treeop.conversion.readers.lightgbm.booster import BoostedTree, LinearLeaves
+from ort_treeop.conversion.readers.lightgbm.booster import BoostedTrees, LinearLeaves
 from ort_treeop.forest.forest import check_range
 from ort_treeop.forest.limits import check_count
 
@@ -17,24 +17,20 @@ _MAX_TERMS_IN_A_LEAF = 4096
 class LinearModel:
     """Hold the linear leaves of all the trees, numbered from 0 in order."""
 
-    def __init__(self, trees: list[BoostedTree], n_features: int, n_scores: int) -> None:
-        self._trees, self._n_scores = trees, n_scores
-        values = [tree.value[tree.left < 0] for tree in trees]
-        parts = [tree.linear or _constant(value) for tree, value in zip(trees, values, strict=True)]
+    def __init__(self, trees: BoostedTrees, n_features: int, n_scores: int) -> None:
+        self._is_leaf, self._n_scores = trees.left < 0, n_scores
+        self._fallback = trees.value[self._is_leaf]
+        values = np.split(self._fallback, self.leaf_numbers()[np.cumsum(trees.sizes)[:-1] - 1] + 1)
+        parts = [own or _constant(value) for own, value in zip(trees.linear, values, strict=True)]
         self._leaves = LinearLeaves(*map(np.concatenate, zip(*parts, strict=True)))
-        self._fallback = np.concatenate(values)
         check_range("a linear leaf's feature", self._leaves.feature, n_features)
         check_count("linear leaves", len(self._fallback), _MAX_LEAVES)
         longest = int(self._leaves.n_terms.max())
         check_count("terms in one linear leaf", longest, _MAX_TERMS_IN_A_LEAF, least=0)
 
-    def leaf_numbers(self) -> list[NDArray[np.int64]]:
-        """Give for each tree the number that each node outputs if it is a leaf."""
-        numbers, last = [], -1
-        for tree in self._trees:
-            numbers.append(last + np.cumsum(tree.left < 0))
-            last = numbers[-1][-1]
-        return numbers
+    def leaf_numbers(self) -> NDArray[np.int64]:
+        """Give the number that each node outputs if it is a leaf."""
+        return np.cumsum(self._is_leaf) - 1
 
     def margins(self, rows: Columns, numbers: Columns) -> Columns:
         """Give the margins, from the features and `[N, trees]` leaf numbers."""

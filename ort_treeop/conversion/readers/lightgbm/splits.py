@@ -9,7 +9,7 @@ from ort_treeop.conversion.readers.lightgbm.booster import (
     DEFAULT_LEFT,
     MISSING_MASK,
     MISSING_TYPES,
-    BoostedTree,
+    BoostedTrees,
 )
 from ort_treeop.forest.forest import Mode, TreeArrays, check_range
 
@@ -24,32 +24,37 @@ class Splits:
     appended to the input, in which zeros are NaN.
     """
 
-    def __init__(self, trees: list[BoostedTree], n_features: int) -> None:
-        for tree in trees:
-            check_range("a split's feature", tree.feature, n_features)
-        self._n_features = n_features
-        diverted = [tree.feature[_diverts_zero(tree)] for tree in trees]
-        self.copied_columns = np.unique(np.concatenate([np.empty(0, np.int64), *diverted]))
+    def __init__(self, trees: BoostedTrees, n_features: int) -> None:
+        check_range("a split's feature", trees.feature, n_features)
+        self._trees, self._n_features = trees, n_features
+        self._diverted = np.flatnonzero(_diverts_zero(trees))
+        self.copied_columns = np.unique(trees.feature[self._diverted])
 
-    def tree(self, tree: BoostedTree, value: ArrayLike, target: int) -> TreeArrays:
-        is_set = tree.decision & CATEGORICAL != 0
-        nan_is_zero = tree.decision & MISSING_MASK == MISSING_TYPES["None"]
-        missing_left = np.where(nan_is_zero, tree.threshold >= 0, tree.decision & DEFAULT_LEFT != 0)
+    def arrays(self, value: ArrayLike, targets: ArrayLike) -> TreeArrays:
+        """Give the trees, with a value for each node and a target for each tree."""
+        trees, diverted = self._trees, self._diverted
+        is_set = trees.decision & CATEGORICAL != 0
+        nan_is_zero = trees.decision & MISSING_MASK == MISSING_TYPES["None"]
+        zero_is_left = trees.threshold >= 0
+        missing_left = np.where(nan_is_zero, zero_is_left, trees.decision & DEFAULT_LEFT != 0)
         # A threshold inside the band of zeros moves to the band's edge.
-        edge = np.where(tree.threshold >= 0, ZERO, np.nextafter(-ZERO, -np.inf))
-        copy = self._n_features + np.searchsorted(self.copied_columns, tree.feature)
+        edge = np.where(zero_is_left, ZERO, np.nextafter(-ZERO, -np.inf))
+        feature = trees.feature.copy()
+        copy = np.searchsorted(self.copied_columns, feature[diverted])
+        feature[diverted] = self._n_features + copy
         return TreeArrays(
-            true_child=tree.left,
-            false_child=tree.right,
-            feature=np.where(_diverts_zero(tree), copy, tree.feature),
-            threshold=np.where(np.abs(tree.threshold) <= ZERO, edge, tree.threshold),
+            true_child=trees.left,
+            false_child=trees.right,
+            feature=feature,
+            threshold=np.where(np.abs(trees.threshold) <= ZERO, edge, trees.threshold),
             value=value,
-            target=target,
-            mode=np.where(is_set, Mode.MEMBER, Mode.LEQ),
+            mode=np.where(is_set, np.uint8(Mode.MEMBER), np.uint8(Mode.LEQ)),
             missing_true=missing_left & ~is_set,
-            sets=tree.sets,
-            cover=tree.n_rows,
-            node_id=tree.leaf_number,
+            sets=trees.sets,
+            cover=trees.n_rows,
+            node_id=trees.leaf_number,
+            sizes=trees.sizes,
+            target_shift=targets,
         )
 
     def with_copies(self, rows: Columns) -> Columns:
@@ -60,6 +65,6 @@ class Splits:
         )
 
 
-def _diverts_zero(tree: BoostedTree) -> NDArray[np.bool_]:
-    zero_is_missing = tree.decision & (MISSING_MASK | CATEGORICAL) == MISSING_TYPES["Zero"]
-    return zero_is_missing & ((tree.threshold >= 0) != (tree.decision & DEFAULT_LEFT != 0))
+def _diverts_zero(trees: BoostedTrees) -> NDArray[np.bool_]:
+    zero_is_missing = trees.decision & (MISSING_MASK | CATEGORICAL) == MISSING_TYPES["Zero"]
+    return zero_is_missing & ((trees.threshold >= 0) != (trees.decision & DEFAULT_LEFT != 0))

@@ -4,21 +4,11 @@ import json
 import re
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ort_treeop.conversion.readers.known import check_fields, unknown
 from ort_treeop.conversion.readers.lightgbm import schema
-from ort_treeop.conversion.readers.lightgbm.booster import (
-    CATEGORICAL,
-    MISSING_MASK,
-    BoostedTree,
-    Booster,
-    ColumnRange,
-    LinearLeaves,
-)
+from ort_treeop.conversion.readers.lightgbm.booster import Booster, ColumnRange
+from ort_treeop.conversion.readers.lightgbm.text_trees import Block, read_trees
 from ort_treeop.errors import TreeOpError
-from ort_treeop.forest.forest import check_range
 
 _PANDAS_KEY = "pandas_categorical:"
 _AFTER_TREES = ("end of trees", *schema.TEXT_IMPORTANCES, *schema.TEXT_SECTIONS, _PANDAS_KEY)
@@ -30,11 +20,7 @@ def format_version(text: str) -> str | None:
 
 
 def parse_text(text: str) -> Booster:
-    lines = [line.strip(" \t") for line in re.split(r"[\r\n]+", text)]
-    lines = [line for line in lines if line]
-    end = next((n for n, line in enumerate(lines) if line.startswith(_AFTER_TREES)), len(lines))
-    header, *trees = _blocks(lines[:end])
-    footer = lines[end:]
+    (header, *trees), footer = _blocks(text)
     n_listed = len(header["tree_sizes"].split()) if "tree_sizes" in header else None
     # Early releases mark no end, but `shrinkage` is the last line of every tree.
     if not footer and not (n_listed == len(trees) > 0 and trees[-1].get("shrinkage")):
@@ -54,22 +40,26 @@ def parse_text(text: str) -> Booster:
         trees_per_round=int(header.get("num_tree_per_iteration", header["num_class"])),
         averages="average_output" in header,
         feature_names=names,
-        trees=[_tree(tree) for tree in trees],
+        trees=read_trees(trees),
         pandas_categories=_pandas_categories(footer),
         columns=_columns(header["feature_infos"].split(), footer),
     )
 
 
-def _blocks(lines: list[str]) -> list[dict[str, str]]:
-    blocks: list[dict[str, str]] = [{}]
+def _blocks(text: str) -> tuple[list[Block], list[str]]:
+    """Give the blocks, and the lines that follow the trees."""
+    lines = filter(None, [line.strip(" \t") for line in text.replace("\r", "\n").split("\n")])
+    blocks = [block := Block()]
     for line in lines:
         key, _, value = line.partition("=")
         if key == "Tree":
-            blocks.append({})
-        elif key in blocks[-1]:
+            blocks.append(block := Block())
+        elif key not in schema.TEXT_TREE and line.startswith(_AFTER_TREES):
+            return blocks, [line, *lines]
+        elif key in block:
             raise ValueError(f"{key} is given twice in one block")
-        blocks[-1][key] = value
-    return blocks
+        block[key] = value
+    return blocks, []
 
 
 def _check_footer(footer: list[str]) -> None:
@@ -114,87 +104,3 @@ def _columns(infos: list[str], footer: list[str]) -> dict[int, ColumnRange]:
             values = list(map(float, info.strip("[]").split(":")))
             columns[column] = ColumnRange(not info.startswith("["), min(values), max(values))
     return columns
-
-
-def _array(block: dict[str, str], key: str, dtype: type, count: int) -> NDArray[Any]:
-    words = block[key].split() if count else block.get(key, "").split()
-    if len(words) != count:
-        raise ValueError(f"{key} in tree {block['Tree']} has {len(words)} entries, not {count}")
-    return np.array(list(map(dtype, words)), dtype)
-
-
-def _tree(block: dict[str, str]) -> BoostedTree:
-    """Read one tree. The splits keep their numbers, and the leaves follow them."""
-    n_leaves = int(block["num_leaves"])
-    n_splits = n_leaves - 1
-    value = _array(block, "leaf_value", float, n_leaves)
-    threshold = _array(block, "threshold", float, n_splits)
-    feature, decision, left, right = (
-        _array(block, key, int, n_splits)
-        for key in ("split_feature", "decision_type", "left_child", "right_child")
-    )
-    if n_splits and max(left.max(), right.max()) >= n_splits:
-        raise ValueError(f"a child in tree {block['Tree']} is out of range")
-    if len(odd := decision[(decision < 0) | (decision >= MISSING_MASK)]):
-        raise unknown("decision_type", int(odd[0]))
-    if block.get("is_linear", "0") not in ("0", "1"):
-        raise unknown("is_linear", block["is_linear"])
-
-    def padded(array: NDArray[Any], filler: int = 0) -> NDArray[Any]:
-        return np.append(array, np.full(n_leaves, filler))
-
-    return BoostedTree(
-        left=padded(np.where(left < 0, n_splits + ~left, left), -1),
-        right=padded(np.where(right < 0, n_splits + ~right, right), -1),
-        feature=padded(feature),
-        threshold=padded(threshold),
-        decision=padded(decision),
-        value=np.append(np.zeros(n_splits), value),
-        sets=_sets(block, np.flatnonzero(decision & CATEGORICAL), threshold),
-        linear=_linear_leaves(block, n_leaves) if int(block.get("is_linear", 0)) else None,
-        leaf_number=np.append(np.full(n_splits, -1), np.arange(n_leaves)),
-        n_rows=_row_counts(block, n_leaves),
-    )
-
-
-def _row_counts(block: dict[str, str], n_leaves: int) -> NDArray[np.float64] | None:
-    if n_leaves == 1:
-        return np.ones(1)  # Some releases leave the count of a lone leaf empty, or 0.
-    if "leaf_count" not in block:
-        return None
-    at_splits = _array(block, "internal_count", float, n_leaves - 1)
-    return np.append(at_splits, _array(block, "leaf_count", float, n_leaves))
-
-
-def _sets(
-    block: dict[str, str], nodes: NDArray[np.intp], threshold: NDArray[np.float64]
-) -> dict[int, NDArray[np.int64]]:
-    """Read each categorical split's set. Its threshold numbers a bitset of 32-bit words."""
-    if len(nodes) == 0:
-        return {}
-    numbers = threshold[nodes]
-    if not np.array_equal(np.sort(numbers), np.arange(len(nodes))):
-        raise ValueError(f"the categorical splits of tree {block['Tree']} do not match its sets")
-    bounds = _array(block, "cat_boundaries", int, len(nodes) + 1)
-    if (np.diff(bounds, prepend=0) < 0).any():
-        raise ValueError(f"cat_boundaries in tree {block['Tree']} is out of order")
-    words = _array(block, "cat_threshold", int, int(bounds[-1]))
-    check_range("a word of cat_threshold", words, 2**32)
-    sets = {}
-    for node, number in zip(nodes.tolist(), numbers.astype(int), strict=True):
-        bitset = words[bounds[number] : bounds[number + 1]]
-        used = np.flatnonzero(bitset)
-        word, bit = np.nonzero(bitset[used, None] >> np.arange(32) & 1)
-        sets[node] = used[word] * 32 + bit
-    return sets
-
-
-def _linear_leaves(block: dict[str, str], n_leaves: int) -> LinearLeaves:
-    n_terms = _array(block, "num_features", int, n_leaves)
-    check_range("a linear leaf's count of features", n_terms, 2**24)
-    return LinearLeaves(
-        constant=_array(block, "leaf_const", float, n_leaves),
-        n_terms=n_terms,
-        feature=_array(block, "leaf_features", int, int(n_terms.sum())),
-        coefficient=_array(block, "leaf_coeff", float, int(n_terms.sum())),
-    )

@@ -23,7 +23,7 @@ from ort_treeop.conversion.readers.xgboost.categories import read_categories
 from ort_treeop.conversion.readers.xgboost.live import asker, take_apart
 from ort_treeop.conversion.readers.xgboost.missing import mark_odd_codes, mark_value
 from ort_treeop.conversion.readers.xgboost.objectives import Version, objective_of, round_as_xgboost
-from ort_treeop.conversion.readers.xgboost.trees import leaf_width, read_tree
+from ort_treeop.conversion.readers.xgboost.trees import leaf_width, read_trees
 from ort_treeop.conversion.readers.xgboost.wrapper import Wrapper, choose_outputs, saved_wrapper
 from ort_treeop.conversion.tree_model import TreeModel
 from ort_treeop.errors import TreeOpError
@@ -145,7 +145,7 @@ def _read_forest(
         weights = singles(parent["weight_drop"], "weight_drop", n_trees)
     kept = _kept_trees(model, n_scores, learner.get("attributes", {}), wrapper, options)
     return Forest.from_trees(
-        map(read_tree, trees[:kept], groups, weights),
+        read_trees(trees[:kept], groups, weights),
         n_targets=n_scores,
         n_features=int(learner["learner_model_param"]["num_feature"]),
         precision="float32",

@@ -8,6 +8,13 @@ from numpy.typing import NDArray
 from ort_treeop.errors import TreeOpError
 
 
+def cut_off(data: bytes, position: int, size: int) -> TreeOpError:
+    return TreeOpError(
+        f"the XGBoost model is cut off or damaged: it needs {size:,} bytes at byte "
+        f"{position:,}, and has {len(data):,} in all"
+    )
+
+
 class Cursor:
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -15,10 +22,7 @@ class Cursor:
 
     def take(self, size: int) -> bytes:
         if not 0 <= size <= len(self._data) - self.position:
-            raise TreeOpError(
-                f"the XGBoost model is cut off or damaged: it needs {size:,} bytes at byte "
-                f"{self.position:,}, and has {len(self._data):,} in all"
-            )
+            raise cut_off(self._data, self.position, size)
         self.position += size
         return self._data[self.position - size : self.position]
 

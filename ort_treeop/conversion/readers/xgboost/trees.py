@@ -1,12 +1,14 @@
 """Read XGBoost's trees from its JSON layout."""
 
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.conversion.readers.known import unknown
-from ort_treeop.conversion.readers.parsing import integers, singles
+from ort_treeop.conversion.readers.parsing import integers, joined, singles
 from ort_treeop.forest.forest import Mode, TreeArrays, check_range
 
 
@@ -14,43 +16,69 @@ def leaf_width(tree: dict[str, Any]) -> int:
     return max(1, int(tree["tree_param"].get("size_leaf_vector", 1)))
 
 
-def read_tree(tree: dict[str, Any], group: int, weight: float) -> TreeArrays:
-    """Read a tree that adds to output `group`, scaled by its dart `weight`."""
-    n_nodes = int(tree["tree_param"]["num_nodes"])
+def read_trees(
+    trees: list[Any], groups: NDArray[np.int64], weights: NDArray[np.float64]
+) -> Iterator[TreeArrays]:
+    """Read trees, each of which adds to the output in `groups`, scaled by its dart weight."""
+    first = 0
+    for _, run in itertools.groupby(trees, _form):
+        alike = list(run)
+        own = slice(first, first := first + len(alike))
+        yield _read_alike(alike, groups[own], weights[own])
+
+
+def _form(tree: dict[str, Any]) -> tuple[int, bool, bool]:
+    """Tell apart trees that cannot be read together. The trees of a real model all can."""
+    return leaf_width(tree), "split_type" in tree, "sum_hessian" in tree
+
+
+def _read_alike(
+    trees: list[Any], groups: NDArray[np.int64], weights: NDArray[np.float64]
+) -> TreeArrays:
+    sizes = np.array([int(tree["tree_param"]["num_nodes"]) for tree in trees], np.int64)
+    width, has_kinds, has_cover = _form(trees[0])
+
+    def field(read: Callable[[Any, str], NDArray[Any]], name: str) -> NDArray[Any]:
+        return joined(read, [tree[name] for tree in trees], name, sizes)
+
     left, right, feature, default_left = (
-        integers(tree[name], name, n_nodes)
+        field(integers, name)
         for name in ("left_children", "right_children", "split_indices", "default_left")
     )
     if (left < -1).any():
         raise ValueError(f"left_children holds {left.min()}")
-    condition = singles(tree["split_conditions"], "split_conditions", n_nodes)
-    width = leaf_width(tree)
-    value = condition if width == 1 else _vector_leaves(tree, left, right, width)
+    ends = np.cumsum(sizes).tolist()
+    spans = list(map(slice, [0, *ends], ends))
+    condition = field(singles, "split_conditions")
+    value = condition[:, None]
+    if width > 1:
+        pairs = zip(trees, spans, strict=True)
+        value = np.concatenate([_vector_leaves(t, left[n], right[n], width) for t, n in pairs])
 
-    is_set = np.zeros(n_nodes, bool)
-    if "split_type" in tree:
-        kinds = integers(tree["split_type"], "split_type", n_nodes) * (left >= 0)
+    is_set, sets = np.zeros(len(left), bool), {}
+    if has_kinds:
+        kinds = field(integers, "split_type") * (left >= 0)
         if (kinds >> 1).any():
             raise unknown("split_type", int(kinds[kinds >> 1 != 0][0]))
         is_set = kinds == 1
+    for number in np.unique(np.searchsorted(ends, np.flatnonzero(is_set), "right")):
+        own = _sets(trees[number], is_set[spans[number]])
+        sets.update({spans[number].start + node: members for node, members in own.items()})
     # A value below the threshold goes left, but a category in the set goes right.
     return TreeArrays(
         true_child=np.where(is_set, right, left),
         false_child=np.where(is_set, left, right),
         feature=feature,
         threshold=condition,
-        value=value * weight,
-        target=group,
-        mode=np.where(is_set, Mode.MEMBER, Mode.LT),
+        value=value * weights.repeat(sizes)[:, None],
+        mode=np.where(is_set, np.uint8(Mode.MEMBER), np.uint8(Mode.LT)),
         missing_true=(default_left != 0) ^ is_set,
-        sets=_sets(tree, is_set) if is_set.any() else {},
-        cover=_cover(tree, n_nodes),
+        sets=sets,
+        # Trees with vector leaves have had the sums of their hessians only since 3.2.
+        cover=field(singles, "sum_hessian") if has_cover else None,
+        sizes=sizes,
+        target_shift=groups,
     )
-
-
-def _cover(tree: dict[str, Any], n_nodes: int) -> NDArray[np.float64] | None:
-    """Give each node's sum of hessians. Trees with vector leaves have had it only since 3.2."""
-    return singles(tree["sum_hessian"], "sum_hessian", n_nodes) if "sum_hessian" in tree else None
 
 
 def _vector_leaves(
@@ -74,12 +102,10 @@ def _sets(tree: dict[str, Any], is_set: NDArray[np.bool_]) -> dict[int, NDArray[
         integers(tree[name], name, len(nodes))
         for name in ("categories_segments", "categories_sizes")
     )
-    for bounds in (starts, sizes, starts + sizes, sizes.sum(keepdims=True)):
-        check_range("the extent of a set", bounds, len(members) + 1)
-    if not np.isin(np.flatnonzero(is_set), nodes).all():
+    bounds = np.concatenate([starts, sizes, starts + sizes, sizes.sum(keepdims=True)])
+    check_range("the extent of a set", bounds, len(members) + 1)
+    if not set(nodes.tolist()).issuperset(np.flatnonzero(is_set).tolist()):
         raise ValueError("a categorical split has no set")
-    return {
-        node: members[start : start + size]
-        for node, start, size in zip(nodes.tolist(), starts, sizes, strict=True)
-        if is_set[node]
-    }
+    check_range("a set's node", nodes, len(is_set))
+    places = zip(nodes.tolist(), starts.tolist(), sizes.tolist(), strict=True)
+    return {node: members[start : start + size] for node, start, size in places if is_set[node]}

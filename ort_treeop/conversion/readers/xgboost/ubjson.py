@@ -1,56 +1,78 @@
 """Decode Universal Binary JSON, with typed arrays as NumPy arrays."""
 
+import struct
 from typing import Any
 
 import numpy as np
 
-from ort_treeop.conversion.readers.xgboost.cursor import Cursor
+from ort_treeop.conversion.readers.xgboost.cursor import cut_off
 
-_INTEGERS = {b"i": ">i1", b"U": ">u1", b"I": ">i2", b"l": ">i4", b"L": ">i8"}
-_NUMBERS = {**_INTEGERS, b"d": ">f4", b"D": ">f8"}
-_CONSTANTS = {b"Z": None, b"T": True, b"F": False}
+_FORMATS = dict(zip(b"iUIlLdD", (f">{code}" for code in "bBhiqfd"), strict=True))
+_NUMBERS = {marker: struct.Struct(code) for marker, code in _FORMATS.items()}
+_INTEGERS = {marker: _NUMBERS[marker] for marker in b"iUIlL"}
+_DTYPES = {marker: np.dtype(code) for marker, code in _FORMATS.items()}
+_CONSTANTS = dict(zip(b"ZTF", (None, True, False), strict=True))
+_LIST, _LIST_END, _OBJECT, _OBJECT_END, _STRING, _CHARACTER, _TYPE, _COUNT = b"[]{}SC$#"
+
+# A model has twenty values for each tree, so these functions are plain and make few calls.
+# Each takes the position of what it reads, and gives the position after it too.
 
 
 def decode(data: bytes) -> Any:
-    cursor = Cursor(data)
-    return _value(cursor, cursor.take(1))
+    try:
+        return _value(data, 0)[0]
+    except (IndexError, struct.error) as error:
+        raise cut_off(data, len(data), 1) from error
 
 
-def _value(cursor: Cursor, marker: bytes) -> Any:
-    if marker in _NUMBERS:
-        return cursor.number(_NUMBERS[marker])
+def _value(data: bytes, at: int) -> tuple[Any, int]:
+    marker, at = data[at], at + 1
+    if marker in (_LIST, _OBJECT):
+        return (_typed_list if data[at] == _TYPE else _container)(data, at, marker)
+    if marker == _STRING:
+        return _string(data, at)
+    if number := _NUMBERS.get(marker):
+        return number.unpack_from(data, at)[0], at + number.size
     if marker in _CONSTANTS:
-        return _CONSTANTS[marker]
-    if marker == b"S":
-        return _string(cursor)
-    if marker == b"C":
-        return cursor.take(1).decode()
-    if marker not in (b"[", b"{"):
-        raise ValueError(f"byte {cursor.position - 1} is {marker!r}, which starts no UBJSON value")
-
-    if cursor.skip(b"$"):
-        item_type, count_marker = cursor.take(1), cursor.take(1)
-        if marker != b"[" or item_type not in _NUMBERS or count_marker != b"#":
-            raise ValueError(f"the typed container before byte {cursor.position} is no number list")
-        return cursor.array(np.dtype(_NUMBERS[item_type]), _length(cursor))
-    count = _length(cursor) if cursor.skip(b"#") else None
-    end = b"]" if marker == b"[" else b"}"
-    items: list[Any] = []
-    while not cursor.skip(end) if count is None else len(items) < count:
-        if marker == b"[":
-            items.append(_value(cursor, cursor.take(1)))
-        else:
-            items.append((_string(cursor), _value(cursor, cursor.take(1))))
-    return items if marker == b"[" else dict(items)
+        return _CONSTANTS[marker], at
+    if marker == _CHARACTER:
+        return bytes([data[at]]).decode(), at + 1
+    raise ValueError(f"byte {at - 1} is {bytes([marker])!r}, which starts no UBJSON value")
 
 
-def _length(cursor: Cursor) -> int:
-    marker = cursor.take(1)
-    length = cursor.number(_INTEGERS[marker]) if marker in _INTEGERS else -1
-    if length < 0:
-        raise ValueError(f"a length was expected before byte {cursor.position}")
-    return int(length)
+def _typed_list(data: bytes, at: int, marker: int) -> tuple[Any, int]:
+    dtype = _DTYPES.get(data[at + 1])
+    if data[at + 2] != _COUNT or marker != _LIST or dtype is None:
+        raise ValueError(f"the typed container before byte {at + 3} is no number list")
+    count, at = _length(data, at + 3)
+    end = at + count * dtype.itemsize
+    if end > len(data):
+        raise cut_off(data, at, end - at)
+    return np.frombuffer(data, dtype, count, at), end
 
 
-def _string(cursor: Cursor) -> str:
-    return cursor.take(_length(cursor)).decode()
+def _container(data: bytes, at: int, marker: int) -> tuple[Any, int]:
+    count, at = _length(data, at + 1) if data[at] == _COUNT else (None, at)
+    end = _LIST_END if marker == _LIST else _OBJECT_END
+    keys, items = [], list[Any]()
+    while data[at] != end if count is None else len(items) < count:
+        if marker == _OBJECT:
+            key, at = _string(data, at)
+            keys.append(key)
+        item, at = _value(data, at)
+        items.append(item)
+    return items if marker == _LIST else dict(zip(keys, items, strict=True)), at + (count is None)
+
+
+def _length(data: bytes, at: int) -> tuple[int, int]:
+    number = _INTEGERS.get(data[at])
+    if number is None or (length := number.unpack_from(data, at + 1)[0]) < 0:
+        raise ValueError(f"a length was expected at byte {at}")
+    return length, at + 1 + number.size
+
+
+def _string(data: bytes, at: int) -> tuple[str, int]:
+    length, at = _length(data, at)
+    if at + length > len(data):
+        raise cut_off(data, at, length)
+    return data[at : at + length].decode(), at + length
