@@ -27,6 +27,7 @@ add_library(
   native/base/decimals.cpp
   native/base/elementary.cpp
   native/forest/attributes.cpp
+  native/forest/categories.cpp
   native/forest/conditions.cpp
   native/forest/draft.cpp
   native/forest/legacy_reader.cpp
@@ -40,6 +41,7 @@ add_library(
   native/engine/plan/stages.cpp
   native/engine/sliced/digits.cpp
   native/engine/sliced/layout.cpp
+  native/engine/sliced/set_records.cpp
   native/engine/sums/arrange.cpp
   native/engine/sums/store.cpp
   native/engine/walker/layout.cpp

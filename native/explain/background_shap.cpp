@@ -131,7 +131,7 @@ void BackgroundShap::make_pair_weights() {
 
 void BackgroundShap::read_background(const Rows& background) {
   const size_t words = words_a_block(background.count, 1);
-  const size_t stride = conditions_.words();
+  const size_t stride = conditions_.count();
   const bool keeps_masks = trees_by(kByPairs) != 0;
   std::vector<uint64_t> masks(words * stride);
   std::vector<uint64_t> arriving(paths_.depth + 1);
@@ -172,7 +172,7 @@ void BackgroundShap::add_mean_margins(const std::vector<uint32_t>& visits) {
 
 size_t BackgroundShap::words_a_block(size_t rows, size_t workers) const {
   if (tables_.empty()) return 1;
-  const size_t bytes = 8 * (conditions_.words() + players_.count() * kWordRows);
+  const size_t bytes = 8 * (conditions_.count() + players_.count() * kWordRows);
   const size_t words = std::min(ceil_div(rows, kWordRows * workers), kMostBlockBytes / bytes);
   return std::clamp<size_t>(words, 1, kMaskWords);
 }
@@ -207,13 +207,13 @@ void BackgroundShap::explain_block(const Rows& block, const LinkedRows* linked,
                                    double* contributions, Workspace& workspace) const {
   const size_t words = ceil_div(block.count, kWordRows);
   const auto masks_of = [&](size_t word) {
-    return workspace.masks.data() + word * conditions_.words();
+    return workspace.masks.data() + word * conditions_.count();
   };
   const auto totals_of = [&](size_t word) {
     return workspace.totals.data() + word * players_.count() * kWordRows;
   };
   if (workspace.path_levels.empty()) workspace.path_levels = make_levels(paths_.depth);
-  workspace.masks.resize(words * conditions_.words());
+  workspace.masks.resize(words * conditions_.count());
   for_each_word(block,
                 [&](size_t word, const Rows& rows) { conditions_.answer(rows, masks_of(word)); });
   players_.write_base(base_, block, contributions);

@@ -28,33 +28,18 @@ ConditionMasks::ConditionMasks(const ShapModel& model, std::vector<uint32_t>& of
 }
 
 void ConditionMasks::add_column(const ShapModel& model, const std::vector<Condition>& conditions) {
-  const Forest& forest = model.forest;
   const uint32_t first = size_of(thresholds_);
-  Column column{model.inputs[conditions.front().feature], {first, first}, {}, {}, size_of(sets_)};
-  std::vector<double> members;
+  Column column{model.inputs[conditions.front().feature], {first, first}, {}};
   for (const Condition& condition : conditions) {
     thresholds_.push_back(condition.threshold);
     nan_goes_right_.push_back(condition.nan_goes_right);
-    if (condition.set == kNoSet) {
-      ++column.thresholds.last;
-    } else {
-      const auto set = forest.sets[condition.set];
-      members.insert(members.end(), set.begin(), set.end());
-    }
+    if (condition.set == kNoSet) ++column.thresholds.last;
   }
-  std::sort(members.begin(), members.end());
-  members.erase(std::unique(members.begin(), members.end()), members.end());
-  column.sets = {column.thresholds.last, size_of(thresholds_)};
-  column.members = {size_of(members_), size_of(members_) + size_of(members)};
-  for (size_t i = column.thresholds.size(); i < conditions.size(); ++i) {
-    for (const double member : forest.sets[conditions[i].set]) {
-      sets_.items.push_back(
-          static_cast<uint32_t>(count_below(members.data(), members.size(), member)));
-    }
-    sets_.close();
-  }
-  members_.insert(members_.end(), members.begin(), members.end());
-  most_members_ = std::max(most_members_, members.size());
+  const Lists<Condition>::Span sets{conditions.data() + column.thresholds.size(),
+                                    conditions.data() + conditions.size()};
+  column.records.first = size_of(records_);
+  if (sets.size() != 0) SetRecords::append(model.forest.sets, sets, records_);
+  column.records.last = size_of(records_);
   columns_.push_back(column);
 }
 
@@ -70,7 +55,11 @@ void ConditionMasks::answer(const Rows& rows, uint64_t* words) const {
       }
     });
     if (column.thresholds.size() != 0) answer_thresholds(column, values, rows.count, nans, words);
-    if (column.sets.size() != 0) answer_sets(column, values, rows.count, nans, words);
+    uint64_t* next = words + column.thresholds.last;
+    for (uint32_t group = column.records.first; group < column.records.last; ++group) {
+      records_[group].answer<kWordRows>(values, rows.count, reinterpret_cast<char*>(next));
+      next += records_[group].size();
+    }
   }
 }
 
@@ -86,24 +75,6 @@ void ConditionMasks::answer_thresholds(const Column& column, const double* value
   for (size_t condition = own.last; condition-- > own.first;) {
     above |= words[condition];
     words[condition] = above | (nans * nan_goes_right_[condition]);
-  }
-}
-
-// A row is noted at the member that it equals, and a set collects the rows of its members.
-void ConditionMasks::answer_sets(const Column& column, const double* values, size_t rows,
-                                 uint64_t nans, uint64_t* words) const {
-  const double* const members = members_.data() + column.members.first;
-  const size_t count = column.members.size();
-  uint64_t* const rows_of_member = words + thresholds_.size();
-  std::fill_n(rows_of_member, count, 0);
-  for (size_t row = 0; row < rows && count != 0; ++row) {
-    const size_t at = find_sorted(members, count, values[row]);
-    if (at != count) rows_of_member[at] |= uint64_t{1} << row;
-  }
-  for (size_t i = 0; i < column.sets.size(); ++i) {
-    uint64_t inside = nans * nan_goes_right_[column.sets.first + i];
-    for (const uint32_t member : sets_[column.first_set + i]) inside |= rows_of_member[member];
-    words[column.sets.first + i] = inside;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/rows.h"
+#include "engine/sliced/set_records.h"
 #include "engine/sums/weights.h"
 #include "explain/readers.h"
 
@@ -17,30 +18,24 @@ class ConditionMasks {
   ConditionMasks(const ShapModel& model, std::vector<uint32_t>& of_node);
 
   [[nodiscard]] size_t count() const { return thresholds_.size(); }
-  // How many words `answer` needs. The first of them say, by condition, which rows go right.
-  [[nodiscard]] size_t words() const { return thresholds_.size() + most_members_; }
+  // Fills a word for each condition, with the rows that go right.
   void answer(const Rows& rows, uint64_t* words) const;
 
  private:
   struct Column {
     uint32_t input;
-    Range thresholds, sets;  // Of the conditions.
-    Range members;           // Of `members_`.
-    uint32_t first_set;      // In `sets_`.
+    Range thresholds;  // Of the conditions, which those of its sets follow.
+    Range records;
   };
 
   void add_column(const ShapModel& model, const std::vector<Condition>& conditions);
   void answer_thresholds(const Column& column, const double* values, size_t rows, uint64_t nans,
                          uint64_t* words) const;
-  void answer_sets(const Column& column, const double* values, size_t rows, uint64_t nans,
-                   uint64_t* words) const;
 
   std::vector<Column> columns_;
   std::vector<double> thresholds_;  // By condition.
   std::vector<uint8_t> nan_goes_right_;
-  std::vector<double> members_;  // For each column, those of all its sets, ascending.
-  Lists<uint32_t> sets_;         // Positions among the column's members.
-  size_t most_members_ = 0;
+  std::vector<SetRecords> records_;
 };
 
 }  // namespace treeop

@@ -83,7 +83,7 @@ void Shap::explain(const Rows& rows, double* contributions, const ThreadPool& po
 }
 
 void Shap::explain_alone(const Rows& block, double* contributions, Workspace& workspace) const {
-  workspace.answers.resize(conditions_.words());
+  workspace.answers.resize(conditions_.count());
   conditions_.answer(block, workspace.answers.data());
   players_.write_base(traversals_.base, block, contributions);
   for (const Part& part : parts_) {
@@ -96,7 +96,7 @@ void Shap::explain_alone(const Rows& block, double* contributions, Workspace& wo
 
 void Shap::explain_together(const Rows& block, double* contributions, const ThreadPool& pool,
                             size_t workers) const {
-  std::vector<uint64_t> answers(conditions_.words());
+  std::vector<uint64_t> answers(conditions_.count());
   conditions_.answer(block, answers.data());
   const size_t stride = round_up(players_.count() * Sweep::width_for(block.count), kCacheLine / 8);
   AlignedVector<double> totals(parts_.size() * stride);

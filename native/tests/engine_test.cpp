@@ -55,6 +55,24 @@ TEST_CASE("every path gives the spec's answer for v5") {
   }
 }
 
+TEST_CASE("every path gives the spec's answer for large sets") {
+  for (uint64_t seed = 0; seed < 36; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    Recipe recipe;
+    recipe.input = seed % 4 < 2 ? Element::kFloat : Element::kDouble;
+    recipe.trees = 60;
+    recipe.columns = 2;
+    recipe.has_codes = seed % 2 == 0;
+    // With the most values, the sets share so few members that their records are cut into groups.
+    recipe.distinct_values = std::array<size_t, 3>{70, 900, 20000}.at(seed % 3);
+    recipe.most_members = recipe.has_codes ? 60 : 200;
+    const Draft model = grow(recipe, choose);
+    MemoryAttributes attributes = as_v5(model);
+    check_against_the_spec(read_v5(attributes, recipe.input), recipe, model, choose);
+  }
+}
+
 TEST_CASE("every path gives the spec's answer for the legacy regressor") {
   for (uint64_t seed = 1000; seed < 1060; ++seed) {
     CAPTURE(seed);

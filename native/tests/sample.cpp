@@ -22,6 +22,8 @@ double round_to(Element element, double value) {
 
 double draw_value(const Recipe& recipe, const Choose& choose) {
   constexpr std::array kSpecial{kNan, kInfinity, -kInfinity, 0.0, -0.0, 0x1p-149, -0x1p-1074};
+  if (recipe.has_codes && choose(12) != 11)
+    return static_cast<double>(choose(recipe.distinct_values));
   if (choose(12) == 11) return kSpecial.at(choose(kSpecial.size()));
   return static_cast<double>(choose(recipe.distinct_values)) / 4 - 3;
 }
@@ -80,12 +82,15 @@ class Grower {
     node.if_false = subtree(splits - 1 - left);
     node.feature = static_cast<uint32_t>(choose_(recipe_.columns));
     node.mode = static_cast<Mode>(choose_(4) == 3 ? choose_(7) : choose_(4));
+    if (recipe_.has_codes && choose_(2) == 0) node.mode = Mode::kMember;
     node.split = round_to(recipe_.input, draw_value(recipe_, choose_));
     node.nan_is_true = choose_(2) == 1;
     std::vector<double> members;
-    for (size_t count = node.mode == Mode::kMember ? choose_(12) : 0; count > 0; --count) {
+    for (size_t count = node.mode == Mode::kMember ? choose_(recipe_.most_members + 1) : 0;
+         count > 0; --count) {
       const double member = round_to(recipe_.input, draw_value(recipe_, choose_));
-      if (!std::isnan(member)) members.push_back(member);
+      const bool is_code = member >= 0 && member < kInfinity && member == std::round(member);
+      if (recipe_.has_codes ? is_code : !std::isnan(member)) members.push_back(member);
     }
     return add(node, members);
   }

@@ -21,6 +21,8 @@ struct Recipe {
   size_t columns = 6;
   size_t targets = 1;
   size_t distinct_values = 50;
+  size_t most_members = 11;
+  bool has_codes = false;  // Values are small whole numbers, and half of the nodes test sets.
   bool has_sharing = false;
   bool has_copies = false;
   bool is_balanced = false;

@@ -6,7 +6,7 @@
 // Sets are not tested one by one: each category has a record of the nodes that send it right.
 //
 // It reads 2 or 3 bytes a node, in order, where a walk would miss the cache at every level. It
-// takes trees of up to 256 leaves, with at most 256 columns of ranks and 2,048 categories. It
+// takes trees of up to 256 leaves, with at most 256 columns of ranks. It
 // loses to the sliced engine from ten or twenty rows up, and to the walker on a handful of trees.
 //
 // Ruling leaves out node by node is the idea of QuickScorer, which sliced/sliced.h cites. That
@@ -46,10 +46,9 @@ struct RowRecords {
   void find(const LanesPlan& plan, const In* row) {
     count = 0;
     for (const auto& [feature, members, first_record] : plan.categories) {
-      const double x = comparable(row[feature]);
-      const size_t place = find_sorted(plan.members.data() + members.first, members.size(), x);
+      const size_t place = members.find(comparable(row[feature]));
       records[count] = plan.records.data() + (first_record + place) * plan.record_bytes;
-      count += place != members.size() || std::isnan(x) ? 1 : 0;
+      count += place != members.size() ? 1 : 0;
     }
   }
 

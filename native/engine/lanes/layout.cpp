@@ -4,16 +4,13 @@
 #include <array>
 #include <limits>
 #include <map>
-#include <set>
-
-#include "base/search.h"
 
 namespace treeop {
 namespace {
 
-// The records grow with the members times the nodes.
-constexpr size_t kMostRecords = 2048;
-constexpr size_t kMostRecordBytes = size_t{8} << 20;
+// The records grow with the categories times the nodes. Past this, they must be no larger than the
+// sets that they stand for.
+constexpr size_t kFewRecordBytes = size_t{16} << 20;
 
 // For a set, the column counts among the categories.
 struct Place {
@@ -62,26 +59,22 @@ bool place_sets(const Blueprint& blueprint, const std::vector<bool>& is_used,
     group.first_set_line = static_cast<uint32_t>(plan.record_bytes / kLanes);
     plan.record_bytes += ceil_div(group.codes, 8) * kLanes;
   }
-  const size_t most_records = std::min(kMostRecords, kMostRecordBytes / plan.record_bytes);
-  std::map<uint32_t, std::set<double>> by_feature;
-  size_t records = 0;
+  std::map<uint32_t, std::vector<Condition>> by_feature;
   for (size_t index = 0; index < is_used.size(); ++index) {
     const Condition& condition = blueprint.conditions.distinct[index];
     if (!is_used[index] || condition.set == kNoSet) continue;
-    const auto [entry, is_new] = by_feature.try_emplace(condition.feature);
-    records += is_new ? 1 : 0;
-    for (const double member : blueprint.forest.sets[condition.set]) {
-      records += entry->second.insert(member).second ? 1 : 0;
-      if (records > most_records) return false;
-    }
+    by_feature[condition.feature].push_back(condition);
     if (by_feature.size() > kMostLaneColumns) return false;
     places[index] = {static_cast<uint8_t>(by_feature.size() - 1), kNeverRight};
   }
-  for (const auto& [feature, members] : by_feature) {
-    const uint32_t first = size_of(plan.members);
-    plan.members.insert(plan.members.end(), members.begin(), members.end());
-    plan.categories.push_back(
-        {feature, {first, size_of(plan.members)}, first + size_of(plan.categories)});
+  const Lists<double>& sets = blueprint.forest.sets;
+  const size_t most_bytes = std::max(kFewRecordBytes, sets.items.size() * sizeof(float));
+  size_t records = 0;
+  for (const auto& [feature, own] : by_feature) {
+    plan.categories.push_back({feature, Categories(sets, {own.data(), own.data() + own.size()}),
+                               static_cast<uint32_t>(records)});
+    records += plan.categories.back().members.size() + 2;
+    if (records * plan.record_bytes > most_bytes) return false;
   }
   plan.records.resize(records * plan.record_bytes);
   return true;
@@ -100,9 +93,9 @@ void store_records(const Blueprint& blueprint, size_t shapes, const std::vector<
                      shape % kLanes] |= static_cast<uint8_t>(1U << (use.middle % 8));
       };
       for (const double member : blueprint.forest.sets[condition.set]) {
-        send_right(find_sorted(&plan.members[own.members.first], own.members.size(), member));
+        send_right(own.members.find(member));
       }
-      if (condition.nan_goes_right != 0) send_right(own.members.size());
+      if (condition.nan_goes_right != 0) send_right(own.members.size() + 1);
     }
   }
 }

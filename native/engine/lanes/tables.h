@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/blueprint.h"
+#include "forest/categories.h"
 
 namespace treeop {
 
@@ -35,10 +36,11 @@ struct LaneGroup {
 };
 
 // A feature that sets test. Each of their members has a record of the nodes that send it right,
-// and NaN has one more. There a group has a line for every 8 codes, and a code is a bit of a byte.
+// and so have any other number and NaN. There a group has a line for every 8 codes, and a code is a
+// bit of a byte.
 struct LaneCategories {
   uint32_t feature;
-  Range members;
+  Categories members;
   uint32_t first_record;
 };
 
@@ -49,13 +51,14 @@ struct LanesPlan {
   std::vector<LaneGroup> groups;
   AlignedVector<uint8_t> lines;
   std::vector<LaneCategories> categories;
-  std::vector<double> members;
   AlignedVector<uint8_t> records;
   size_t record_bytes = 0;
 
   [[nodiscard]] size_t bytes() const {
-    return bytes_in(columns, std::get<0>(thresholds), std::get<1>(thresholds), groups, lines,
-                    categories, members, records);
+    size_t total = bytes_in(columns, std::get<0>(thresholds), std::get<1>(thresholds), groups,
+                            lines, categories, records);
+    for (const LaneCategories& column : categories) total += column.members.bytes();
+    return total;
   }
 };
 

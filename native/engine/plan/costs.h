@@ -44,8 +44,10 @@ constexpr double kVectorSum = 0.6;
 constexpr double kRaggedNode = 5;
 constexpr double kCompleteNode = 2;
 constexpr double kMask = 3;
-constexpr double kMember = 2;     // For each set that has it...
-constexpr double kCategory = 12;  // ...and once, for its own masks.
+constexpr double kMember = 2;             // For each set that has it...
+constexpr double kCategory = 12;          // ...and once, for its own masks.
+constexpr double kRecordedSet = 12;       // Instead of those two, for a set in records...
+constexpr double kRecordedColumn = 1500;  // ...and once, to find the rows' records.
 constexpr double kSlicedShape = 40;
 constexpr double kSlicedColumn = 100;
 
@@ -60,6 +62,10 @@ inline double walking(const WalkerPlan& walker, const Shape& shape, const Instru
                       (walker.sets.is_empty() ? 0 : kSetStep) +
                       (walker.sets.is_exact() ? 0 : kSearchStep);
   return slowness_of(isa).steps * (kWalkEnds + step * shape.depths.likely()) + kScalarSum;
+}
+
+inline double recording(size_t sets) {
+  return kRecordedColumn + kRecordedSet * static_cast<double>(round_up(sets, kWordRows));
 }
 
 inline double slicing(const Shape& shape) {

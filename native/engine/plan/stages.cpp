@@ -1,6 +1,7 @@
 // Cuts the forest into stages, and decides from each one's shape how many rows make slicing pay.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "engine/plan/costs.h"
 #include "engine/plan/plan.h"
@@ -8,10 +9,29 @@
 namespace treeop {
 namespace {
 
-// A set member takes two masks, and a condition one.
+// A member of a union takes two masks, and a condition one.
 constexpr size_t kMostMasks = 65000;
 // This many masks (512 KB) leave room for the other tables in a level 2 cache.
 constexpr size_t kCachedMasks = 8192;
+
+// By condition: whether it is a set of a column whose sets cost less in records than as unions.
+std::vector<bool> choose_records(const Blueprint& blueprint) {
+  const std::vector<Condition>& distinct = blueprint.conditions.distinct;
+  std::vector<bool> has_records;
+  for (size_t first = 0, last = 0; first < distinct.size(); first = last) {
+    size_t sets = 0;
+    size_t members = 0;
+    for (; last < distinct.size() && distinct[last].feature == distinct[first].feature; ++last) {
+      if (distinct[last].set == kNoSet) continue;
+      ++sets;
+      members += blueprint.forest.sets[distinct[last].set].size();
+    }
+    has_records.resize(last - sets, false);
+    has_records.resize(last,
+                       costs::recording(sets) < costs::kMember * static_cast<double>(members));
+  }
+  return has_records;
+}
 
 class StagePlanner {
  public:
@@ -25,6 +45,7 @@ class StagePlanner {
         lone_row_cycles_(lone_row_cycles),
         // A set that many stages use is stored by each, which must not go on without bound.
         member_budget_(8 * blueprint.forest.sets.items.size() + (size_t{1} << 22)),
+        has_records_(choose_records(blueprint)),
         is_used_(conditions_.distinct.size()),
         mask_of_(conditions_.distinct.size()) {}
 
@@ -44,6 +65,7 @@ class StagePlanner {
     size_t conditions = 0;
     size_t uses = 0;
     size_t members = 0;
+    size_t united_members = 0;
   };
 
   [[nodiscard]] bool can_slice(uint32_t chunk) const {
@@ -62,12 +84,14 @@ class StagePlanner {
         is_used_[use.condition] = true;
         used_.push_back(use.condition);
         const uint32_t set = conditions_.distinct[use.condition].set;
-        if (set != kNoSet) needs_.members += blueprint_.forest.sets[set].size();
+        const size_t members = set == kNoSet ? 0 : blueprint_.forest.sets[set].size();
+        needs_.members += members;
+        needs_.united_members += has_records_[use.condition] ? 0 : members;
       }
     }
     needs_.conditions = used_.size();
-    const bool fits =
-        needs_.conditions + 2 * needs_.members <= kMostMasks && needs_.members <= member_budget_;
+    const bool fits = needs_.conditions + 2 * needs_.united_members <= kMostMasks &&
+                      needs_.members <= member_budget_;
     if (!fits) return_to(before);
     return fits;
   }
@@ -93,13 +117,23 @@ class StagePlanner {
     std::vector<std::pair<uint32_t, double>> members;
     for (const uint32_t index : used_) {
       const Condition& condition = conditions_.distinct[index];
-      if (condition.set == kNoSet) continue;
+      if (condition.set == kNoSet || has_records_[index]) continue;
       for (const double member : blueprint_.forest.sets[condition.set]) {
         members.emplace_back(uint32_t{condition.feature}, member);
       }
     }
     std::sort(members.begin(), members.end());
     return static_cast<size_t>(std::unique(members.begin(), members.end()) - members.begin());
+  }
+
+  [[nodiscard]] double cost_of_records() const {
+    std::map<uint32_t, size_t> sets_by_feature;
+    for (const uint32_t index : used_) {
+      if (has_records_[index]) ++sets_by_feature[conditions_.distinct[index].feature];
+    }
+    double cost = 0;
+    for (const auto& [feature, sets] : sets_by_feature) cost += costs::recording(sets);
+    return cost;
   }
 
   // A new stage keeps the masks in cache, but reads and ranks every column again. That pays only
@@ -130,7 +164,7 @@ class StagePlanner {
     if (may_slice) weigh(stage);
     if (stage.fewest_rows <= kBlockRows) {
       member_budget_ -= needs_.members;
-      store_stage(blueprint_, used_, mask_of_, stage, plan_);
+      store_stage(blueprint_, used_, has_records_, mask_of_, stage, plan_);
     }
     return_to({});
     return stage;
@@ -142,7 +176,7 @@ class StagePlanner {
     const auto categories = static_cast<double>(count_categories());
     const Range shapes = blueprint_.weights.shapes_of(stage.chunks);
     double fixed = costs::kMask * conditions +
-                   costs::kMember * static_cast<double>(needs_.members) +
+                   costs::kMember * static_cast<double>(needs_.united_members) + cost_of_records() +
                    costs::kCategory * categories + costs::kSlicedColumn * columns;
     for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
       fixed += costs::slicing(blueprint_.shapes[shape]);
@@ -168,6 +202,7 @@ class StagePlanner {
   const std::vector<Chunk>& chunks_;
   const std::vector<double>& lone_row_cycles_;
   size_t member_budget_;
+  std::vector<bool> has_records_;
   SlicedPlan plan_;
   Needs needs_;
   size_t next_check_ = 0;

@@ -42,10 +42,12 @@ uint32_t store_search_tree(const std::vector<double>& sorted, unsigned levels,
 
 class StageWriter {
  public:
-  StageWriter(const Blueprint& blueprint, std::vector<uint16_t>& mask_of, SlicedPlan& plan)
+  StageWriter(const Blueprint& blueprint, const std::vector<bool>& has_records,
+              std::vector<uint16_t>& mask_of, SlicedPlan& plan)
       : blueprint_(blueprint),
         forest_(blueprint.forest),
         distinct_(blueprint.conditions.distinct),
+        has_records_(has_records),
         mask_of_(mask_of),
         plan_(plan) {}
 
@@ -78,7 +80,7 @@ class StageWriter {
     for (const uint32_t index : used) {
       if (distinct_[index].set == kNoSet) {
         thresholds.push_back(distinct_[index].threshold);
-      } else {
+      } else if (!has_records_[index]) {
         const auto set = forest_.sets[distinct_[index].set];
         members.insert(members.end(), set.begin(), set.end());
       }
@@ -104,7 +106,11 @@ class StageWriter {
     column.members.first = size_of(plan_.ranks);
     for (const double member : members) plan_.ranks.push_back(position(thresholds, member));
     column.members.last = size_of(plan_.ranks);
-    store_sets(used, members, column);
+    if (has_records_[used.back()]) {
+      store_records(used, column);
+    } else {
+      store_unions(used, members, column);
+    }
     plan_.most_members = std::max(plan_.most_members, members.size());
     plan_.most_masks =
         std::max({plan_.most_masks, masks_, first_mask + (size_t{1} << column.levels) + 8});
@@ -132,8 +138,8 @@ class StageWriter {
     column.nan_patches.last = size_of(plan_.ranks);
   }
 
-  void store_sets(const std::vector<uint32_t>& used, const std::vector<double>& members,
-                  SlicedColumn& column) {
+  void store_unions(const std::vector<uint32_t>& used, const std::vector<double>& members,
+                    SlicedColumn& column) {
     column.sets.first = size_of(plan_.sets);
     for (const uint32_t index : used) {
       const Condition& condition = distinct_[index];
@@ -146,6 +152,18 @@ class StageWriter {
       mask_of_[index] = static_cast<uint16_t>(masks_++);
     }
     column.sets.last = size_of(plan_.sets);
+  }
+
+  void store_records(const std::vector<uint32_t>& used, SlicedColumn& column) {
+    std::vector<Condition> own;
+    for (const uint32_t index : used) {
+      if (distinct_[index].set == kNoSet) continue;
+      own.push_back(distinct_[index]);
+      mask_of_[index] = static_cast<uint16_t>(masks_++);
+    }
+    column.records.first = size_of(plan_.records);
+    SetRecords::append(forest_.sets, {own.data(), own.data() + own.size()}, plan_.records);
+    column.records.last = size_of(plan_.records);
   }
 
   [[nodiscard]] bool is_oblivious(uint32_t shape) const {
@@ -202,6 +220,7 @@ class StageWriter {
   const Blueprint& blueprint_;
   const Forest& forest_;
   const std::vector<Condition>& distinct_;
+  const std::vector<bool>& has_records_;
   std::vector<uint16_t>& mask_of_;
   SlicedPlan& plan_;
   size_t masks_ = kEmptyMask + 1;
@@ -210,8 +229,9 @@ class StageWriter {
 }  // namespace
 
 void store_stage(const Blueprint& blueprint, const std::vector<uint32_t>& used,
-                 std::vector<uint16_t>& mask_of, Stage& stage, SlicedPlan& plan) {
-  StageWriter(blueprint, mask_of, plan).run(used, stage);
+                 const std::vector<bool>& has_records, std::vector<uint16_t>& mask_of, Stage& stage,
+                 SlicedPlan& plan) {
+  StageWriter(blueprint, has_records, mask_of, plan).run(used, stage);
 }
 
 }  // namespace treeop

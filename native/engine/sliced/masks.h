@@ -7,6 +7,9 @@
 //     at_least[high] | (at_least[low] & plane)
 //
 // That is one instruction a threshold for 512 rows, however many thresholds the column has.
+//
+// A small set is the union of its members, each of which has a rank of its own. Large sets are
+// looked up instead (set_records.h).
 #pragma once
 
 #include <algorithm>
@@ -133,11 +136,18 @@ class MaskMaker {
       read_window(values, column, last);
       Lookahead lookahead = look_ahead(values, last, end, static_cast<size_t>(last - column));
       for (; column != last; ++column) {
-        rank(*column, window(column->feature - first), lookahead);
-        with_mask_rows(block_.rows.count, [&](auto rows) {
-          ColumnMasks<decltype(rows)::value>(block_).run(*column, next_mask);
-        });
+        const Value* const cells = window(column->feature - first);
+        if (column->thresholds != 0 || column->records.size() == 0) {
+          rank(*column, cells, lookahead);
+          with_mask_rows(block_.rows.count, [&](auto rows) {
+            ColumnMasks<decltype(rows)::value>(block_).run(*column, next_mask);
+          });
+        }
         next_mask += column->thresholds + column->nan_copies.size() + column->sets.size();
+        for (uint32_t group = column->records.first; group < column->records.last; ++group) {
+          look_up(plan_.records[group], cells, next_mask);
+          next_mask += plan_.records[group].size();
+        }
       }
     }
   }
@@ -209,6 +219,15 @@ class MaskMaker {
       lookahead.advance();
       rank_rows(plan_, column, values, row, scratch_);
     }
+  }
+
+  TREEOP_APART void look_up(const SetRecords& records, const Value* values,
+                            size_t first_mask) const {
+    with_mask_rows(block_.rows.count, [&](auto rows) {
+      constexpr size_t kRows = decltype(rows)::value;
+      records.answer<kRows>(values, block_.rows.count,
+                            Slice<Isa, kRows>(block_.masks, 0).address(first_mask));
+    });
   }
 
   const SlicedBlock& block_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/blueprint.h"
+#include "engine/sliced/set_records.h"
 
 namespace treeop {
 
@@ -36,7 +37,7 @@ struct SetUnion {
 };
 
 // A column's masks are, in order: one for each threshold, of the numbers above it; one for each
-// of `nan_copies`; one for each set.
+// of `nan_copies`; one for each set. Its sets are all unions or all in records.
 struct SlicedColumn {
   uint32_t feature;
   uint32_t thresholds;
@@ -48,6 +49,7 @@ struct SlicedColumn {
   Range nan_patches;  // Of `ranks`: threshold masks that are only ever used with the NaNs.
   Range members;      // Of `ranks`: the rank that only that member has.
   Range sets;
+  Range records;
 };
 
 // In `steps`, the node whose right side starts at code i is entry i: its mask for a complete
@@ -95,6 +97,7 @@ struct SlicedPlan {
   std::vector<uint16_t> ranks;
   std::vector<SetUnion> sets;
   std::vector<uint16_t> set_members;
+  std::vector<SetRecords> records;
   std::vector<SlicedShape> shapes;
   std::vector<SlicedShape> chunks;
   std::vector<uint16_t> steps;
@@ -102,14 +105,18 @@ struct SlicedPlan {
   size_t most_members = 0;
 
   [[nodiscard]] size_t bytes() const {
-    return bytes_in(stages, columns, float_trees, double_trees, nan_copies, ranks, sets,
-                    set_members, shapes, chunks, steps);
+    size_t total = bytes_in(stages, columns, float_trees, double_trees, nan_copies, ranks, sets,
+                            set_members, records, shapes, chunks, steps);
+    for (const SetRecords& group : records) total += group.bytes();
+    return total;
   }
 };
 
 // Fills the tables of a stage that uses the conditions in `used`, which is ascending.
-// `mask_of` is working space, with an entry for every condition.
+// `has_records` says which conditions are sets that go into records, and `mask_of` is working
+// space. Both have an entry for every condition.
 void store_stage(const Blueprint& blueprint, const std::vector<uint32_t>& used,
-                 std::vector<uint16_t>& mask_of, Stage& stage, SlicedPlan& plan);
+                 const std::vector<bool>& has_records, std::vector<uint16_t>& mask_of, Stage& stage,
+                 SlicedPlan& plan);
 
 }  // namespace treeop

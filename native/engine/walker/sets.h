@@ -6,7 +6,7 @@
 
 #include "base/aligned.h"
 #include "base/search.h"
-#include "forest/forest.h"
+#include "forest/categories.h"
 
 namespace treeop {
 
@@ -34,11 +34,6 @@ class SetTable {
     uint32_t first_word, last_bit;
     uint32_t first_member, members;  // None if the bitmap is exact.
   };
-
-  // Of the nearest whole number. Unlike a cast, it is defined for every value.
-  static TREEOP_INLINE uint32_t low_bits(double value) {
-    return static_cast<uint32_t>(bit_cast<uint64_t>(value + 0x1.8p52));
-  }
 
   std::vector<Entry> entries_;
   std::vector<uint64_t> words_;
