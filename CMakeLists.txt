@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(ort_treeop LANGUAGES CXX)
 
 option(TREEOP_TESTS "Build the native tests" OFF)
+option(TREEOP_PYTHON "Build the Python package's binding too" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
@@ -127,6 +128,10 @@ if(SKBUILD)
   install(TARGETS ort_treeop LIBRARY DESTINATION ort_treeop RUNTIME DESTINATION ort_treeop)
 else()
   install(TARGETS ort_treeop LIBRARY DESTINATION lib RUNTIME DESTINATION bin)
+endif()
+
+if(TREEOP_PYTHON)
+  add_subdirectory(native/python)
 endif()
 
 if(TREEOP_TESTS)

@@ -86,11 +86,11 @@ def category_input(
 
     refused: list[str] = []
     if dtype.kind != "O":
-        codes = {value: codec.codes[value] for value in values}
+        codes = {value: codec.codes.get(value) for value in values}
         if dtype.kind == "f" and not codec.is_hashed:
             codes[np.nan] = np.nan
     elif codec.is_hashed:
-        codes = {codec.input_text(value): codec.codes[value] for value in values}
+        codes = {codec.input_text(value): codec.codes.get(value) for value in values}
         if table.nan_code is not None:
             codes.setdefault(MISSING_TEXT, np.nan)
         refused = [word for word in (MISSING_TEXT, *_MISSING_WORDS) if word not in codes]
@@ -142,5 +142,5 @@ def _text_codes(name: str, codec: Codec) -> dict[Any, float]:
                 f"{name!r} has both the text and the number {value} as categories, which a string "
                 "input cannot tell apart: rename one and train again, or use inputs='matrix'"
             )
-        codes |= dict.fromkeys(codec.spellings(value), codec.codes[value])
+        codes |= dict.fromkeys(codec.spellings(value), codec.codes.get(value))
     return codes

@@ -18,15 +18,9 @@
 namespace treeop {
 namespace {
 
-template <class Function>
-void read_slot(const OrtApi* table, size_t slot, Function& function) {
-  std::memcpy(static_cast<void*>(&function),
-              reinterpret_cast<const char*>(table) + slot * sizeof function, sizeof function);
-}
-
 OrtStatus* refuse_runtime(const abi::ApiBase& base, const char* message) {
   decltype(ort.CreateStatus) create_status = nullptr;
-  read_slot(base.GetApi(1), 0, create_status);
+  abi::read_slot(base.GetApi(1), 0, create_status);
   return create_status(abi::ErrorCode::kFail, message);
 }
 
@@ -37,9 +31,7 @@ OrtStatus* register_operators(OrtSessionOptions* options, const abi::ApiBase& ba
   if (table == nullptr) return refuse_runtime(base, "ort-treeop needs onnxruntime 1.25 or newer");
   const std::scoped_lock lock(mutex);
   if (loaded == nullptr) {
-#define TREEOP_LOAD(slot, name, ...) read_slot(table, slot, ort.name);
-    TREEOP_ORT_FUNCTIONS(TREEOP_LOAD)
-#undef TREEOP_LOAD
+    ort = abi::read_api(table);
     loaded = table;
   }
   if (loaded != table) {

@@ -20,12 +20,14 @@ from ort_treeop.categories.intervals import bounds_of
 from ort_treeop.categories.java_text import is_double_text
 from ort_treeop.categories.times import DAY, TIME_TYPES, microseconds
 from ort_treeop.categories.values import CELL_TYPES, as_float, as_text, is_missing, require_cell
+from ort_treeop.compiled import binding
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import CategoryTable, xgboost_names
 
 ASK_FOR_EXAMPLE = "pass the training rows as example= (in the command, --example)"
-_MOST_CACHED, _LONGEST_CACHED = 2**14, 100
-_cached_hash = functools.lru_cache(_MOST_CACHED)(catboost_hash)
+_MOST_CACHED = 2**14
+"""Besides the codes of its table's values, a codec remembers so many."""
+_NOT_HASHED, _HASH_IS_LOOKED_UP, _HASH_IS_CODE = range(3)
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 
 
@@ -38,21 +40,6 @@ def codec_for(table: CategoryTable) -> "Codec":
         **dict.fromkeys(TIME_TYPES, TimeCodec),
     }
     return kinds.get(table.value_type, TextCodec if table.by_text else Codec)(table)
-
-
-class _CodeCache(dict[Any, float]):
-    """This dict of codes calls `encode` for a value that it lacks, and remembers some."""
-
-    def __init__(self, encode: Callable[[Any], float], known: dict[Any, float]) -> None:
-        super().__init__(known)
-        self._encode, self._room = encode, len(known) + _MOST_CACHED
-
-    def __missing__(self, value: Any) -> float:
-        code = self._encode(value)
-        # Only text is cached: as keys, 1, 1.0 and True are one, but their spellings differ.
-        if type(value) is str and len(value) <= _LONGEST_CACHED and len(self) < self._room:
-            self[value] = code
-        return code
 
 
 class Codec:
@@ -68,8 +55,10 @@ class Codec:
         self.holds_text = table.value_type not in ("integer", "float", "boolean")
         self._positions = {value: float(position) for position, value in enumerate(table.values)}
         self._is_mixed = table.value_type == "string" and set(map(type, table.values)) > {str}
-        self.codes = _CodeCache(self.encode, self._known_codes())
-        """`codes[value]` is a quicker `encode(value)`."""
+        hashing = _HASH_IS_CODE if table.unseen == "hash" else _HASH_IS_LOOKED_UP
+        room, hashing = len(table.values) + _MOST_CACHED, hashing if self.is_hashed else _NOT_HASHED
+        self.codes = binding.Codes(self.encode, self._known_codes(), room, hashing)
+        """`codes.get(value)` is a quicker `encode(value)`."""
 
     def encode(self, value: Any) -> float:
         """Return the code of one value, or refuse a value that the trainer would not take."""
@@ -243,7 +232,7 @@ class HashCodec(Codec):
             if self._tells_none_from_nan and self.table.none_code is None and not is_nan:
                 raise TreeOpError(f"the imputer leaves {value}, which CatBoost refuses: use NaN")
             return np.nan
-        key = _hash_of(value if isinstance(value, bytes) else as_text(value))
+        key = catboost_hash(value if isinstance(value, bytes) else as_text(value))
         return key if self.table.unseen == "hash" else self._look_up(key, value)
 
     def decode(self, code: float) -> None:
@@ -278,10 +267,10 @@ class HashCodec(Codec):
         return as_text(value)
 
     def knows(self, text: str) -> bool:
-        return _hash_of(text) in self._positions
+        return catboost_hash(text) in self._positions
 
     def _known_codes(self) -> dict[Any, float]:
-        return {}
+        return self._positions  # They are looked up by hash.
 
 
 class IntervalCodec(Codec):
@@ -392,10 +381,6 @@ class GarbledCodec(Codec):
         given = tuple(dict.fromkeys(value for value in seen if isinstance(value, str)))
         names = xgboost_names(self.table, given)
         return names if names == given else xgboost_names(self.table, sorted(given))
-
-
-def _hash_of(text: str | bytes) -> int:
-    return (_cached_hash if len(text) <= _LONGEST_CACHED else catboost_hash)(text)
 
 
 def _grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:

@@ -10,12 +10,12 @@ from numpy.typing import DTypeLike, NDArray
 from ort_treeop.categories import Codec
 from ort_treeop.categories.times import TIME_TYPES, all_microseconds
 from ort_treeop.categories.values import CELL_TYPES, as_float, as_text, is_missing
+from ort_treeop.compiled import binding
 from ort_treeop.data.cells import FEW_ROWS, CellError, Cells, as_objects, placing
 from ort_treeop.errors import TreeOpError
 
 PLAIN_NUMBERS = frozenset([float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
 """These types need no check before they are made floats."""
-PLAIN_CELLS = PLAIN_NUMBERS | {type(None)}
 
 
 def map_cells(
@@ -95,7 +95,12 @@ def encode_cells(column: Cells, codec: Codec) -> NDArray[np.float64]:
             codec = codec.for_column(column.values.tolist())
         except TreeOpError as error:
             raise CellError(0, str(error)) from None
-    return map_cells(column, codec.codes.__getitem__, np.float64, codec.encode)
+    values, places, _, missing = column
+    if values.dtype.kind in "biufO":
+        codes = binding.encode_column(codec.codes, values, places, missing, np.empty(column.n_rows))
+        if codes is not None:
+            return codes
+    return map_cells(column, codec.codes.get, np.float64, codec.encode)
 
 
 def cast_column(column: Cells, dtype: np.dtype, may_round: bool) -> NDArray[Any]:
@@ -104,7 +109,7 @@ def cast_column(column: Cells, dtype: np.dtype, may_round: bool) -> NDArray[Any]
         return map_cells(column, as_text, object)
     if column.values.dtype.kind in "biuf":
         return cast_numbers(column.numbers(), dtype, may_round)
-    numbers = _plain_floats(column.values) if column.codes is None else None
+    numbers = binding.plain_floats(column.values) if column.codes is None else None
     if numbers is None:
         numbers = map_cells(column, as_float, np.float64)
     if dtype.kind != "f" and (np.abs(numbers) >= 2**53).any():
@@ -114,21 +119,13 @@ def cast_column(column: Cells, dtype: np.dtype, may_round: bool) -> NDArray[Any]
 
 def cast_block(cells: NDArray[Any], dtype: np.dtype, may_round: bool) -> NDArray[Any]:
     """Cast a matrix of numbers or objects to a float type."""
-    numbers = _plain_floats(cells) if cells.dtype.kind == "O" else cells
+    numbers = binding.plain_floats(cells) if cells.dtype.kind == "O" else cells
     if numbers is None:
         numbers = np.empty(cells.shape)
         for place, values in enumerate(cells.T):
             with placing(place):
                 numbers[:, place] = cast_column(Cells(values), numbers.dtype, may_round)
     return cast_numbers(numbers, dtype, may_round)
-
-
-def _plain_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
-    """Cast objects to floats at once if all are plain numbers or None, and else return None."""
-    if cells.dtype.kind == "O" and PLAIN_CELLS.issuperset(map(type, cells.ravel("K").tolist())):
-        with contextlib.suppress(OverflowError):
-            return cells.astype(np.float64)
-    return None
 
 
 def cast_numbers(numbers: NDArray[Any], dtype: np.dtype, may_round: bool) -> NDArray[Any]:

@@ -89,10 +89,18 @@ def as_array(cells: Any) -> NDArray[Any]:
     if isinstance(cells, list) and cells and isinstance(cells[0], str):
         return as_objects(cells)
     try:
+        # NumPy would first write every number beside the text as text, which takes far longer.
+        if _starts_with_text(cells) and (objects := np.asarray(cells, object)).ndim == 2:
+            return objects
         array = np.asarray(cells)
     except ValueError as error:
         raise TreeOpError(f"the rows do not form a table: {error}") from error
     return np.asarray(cells, object) if array.dtype.kind in "UST" else array
+
+
+def _starts_with_text(rows: Any) -> bool:
+    first = rows[0] if isinstance(rows, list | tuple) and rows else None
+    return isinstance(first, list | tuple) and str in map(type, first)
 
 
 def as_objects(cells: Sequence[Any]) -> NDArray[Any]:

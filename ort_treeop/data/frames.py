@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ort_treeop.columns.types import Container
 from ort_treeop.data.cells import FEW_ROWS, Cells, as_objects
-from ort_treeop.data.table import BlockReader, Table, as_index
+from ort_treeop.data.table import BlockReader, Stored, Table, as_index
 
 _FEW_TEXTS = 640
 """For so few cells, making a `str` of each is quicker than having Polars or Arrow encode them."""
@@ -50,6 +50,19 @@ class PandasTable(Table):
             codes, values = cells.factorize()
             return Cells(values.to_numpy(), codes, missing=np.nan)
         return Cells(cells.to_numpy())
+
+    def stored(self, position: int, start: int, stop: int) -> Stored | None:
+        cells, codes = self._arrays[self._array_of[position]], None
+        if type(cells) is np.ndarray:
+            return cells[self._row_of[position], start:stop], None, None
+        if type(cells).__name__ == "Categorical":
+            cells, codes = cells.categories.array, cells.codes[start:stop]
+        if getattr(dtype := cells.dtype, "storage", None) != "pyarrow":
+            return None
+        values = cells.__arrow_array__()
+        if codes is None and stop - start < self.n_rows:
+            values = values[start:stop]
+        return values, codes, _missing_value(dtype)
 
     def container(self, position: int) -> Container:
         cells = self._arrays[self._array_of[position]]
@@ -161,6 +174,11 @@ class PolarsTable(Table):
             else:
                 yield Cells(as_objects(cells.to_list()), None, categorical)
 
+    def stored(self, position: int, start: int, stop: int) -> Stored | None:
+        if not isinstance(self._types[position], sys.modules["polars"].String):
+            return None
+        return self._part(self._frame.to_series(position), start, stop), None, None
+
     def container(self, position: int) -> Container:
         return "polars"
 
@@ -251,6 +269,11 @@ class ArrowTable(Table):
     def read(self, position: int, start: int, stop: int) -> Cells:
         cells = self._rows.column(position)
         return arrow_column(cells[start:stop] if stop - start < self.n_rows else cells)
+
+    def stored(self, position: int, start: int, stop: int) -> Stored | None:
+        cells, arrow = self._rows.column(position), sys.modules["pyarrow"]
+        cells = cells[start:stop] if stop - start < self.n_rows else cells
+        return cells if hasattr(cells, "chunks") else arrow.chunked_array([cells]), None, None
 
     def container(self, position: int) -> Container:
         return "columnar"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ort_treeop.categories import Codec
 from ort_treeop.columns.types import ColumnType
+from ort_treeop.compiled import binding
 from ort_treeop.conversion.writer.inputs import BASE_MARGIN
 from ort_treeop.data.casts import (
     cast_block,
@@ -73,7 +74,7 @@ def match(features: Features, table: Table) -> Match:
     return Match(count, positions, codecs, types)
 
 
-def may_be_rounded(matrix: NDArray[Any], columns: Sequence[int]) -> bool:
+def _may_be_rounded(matrix: NDArray[Any], columns: Sequence[int]) -> bool:
     """Say whether these columns hold a number so large that it may stand for several integers."""
     return bool(np.fmax.reduce(np.abs(matrix.take(columns, axis=1)), None, initial=0) >= 2**53)
 
@@ -147,10 +148,22 @@ class FeedPlan:
                 matrix = self._prepare(_by_row(cells, np.dtype(float)))
                 matrix = cast_numbers(matrix, target.dtype, self._features.may_round)
             exact = self._features.exact_columns
-            if exact and may_be_rounded(matrix, exact):
+            if exact and _may_be_rounded(matrix, exact):
                 self._require_exact(table, start, stop)
             feed[target.name] = matrix[:, 0] if target.is_vector else matrix
         return feed
+
+    def single_columns(self) -> dict[int, Codec | None] | None:
+        """Give the codec, if any, of each feature that is not copied in a block of numbers.
+
+        Return None unless the plan only fills one matrix of floats, each cell by itself.
+        """
+        target, *others = self._targets
+        codecs = {each.place: each.codec for each in target.singles}
+        is_one_matrix = not (others or target.is_vector) and target.dtype in ("f4", "f8")
+        has_checks = self._prepare is not None or self._take_no_missing or self._ordered
+        needs_columns = any(codec and codec.needs_whole_column for codec in codecs.values())
+        return codecs if is_one_matrix and not (has_checks or needs_columns) else None
 
     def _require_exact(self, table: Table, start: int, stop: int) -> None:
         for position in map(self._found.positions.__getitem__, self._features.exact_columns):
@@ -211,8 +224,13 @@ class FeedPlan:
             columns.fill("" if dtype == "O" else 0)
         for block in target.blocks:
             columns[block.places] = self._block(block, dtype, table, start, stop).T
-        singles = table.read_each([each.position for each in target.singles], start, stop)
-        for position, place, codec in target.singles:
+        rest = [
+            each
+            for each in target.singles
+            if not self._encode_stored(each, table, start, stop, columns[each.place])
+        ]
+        singles = table.read_each([each.position for each in rest], start, stop)
+        for position, place, codec in rest:
             try:
                 cells = next(singles)
                 if position in self._take_no_missing:
@@ -224,6 +242,16 @@ class FeedPlan:
             except CellError as error:
                 raise CellError(error.row, error.reason, table.label(position)) from None
         return columns.T
+
+    def _encode_stored(
+        self, column: _ColumnCopy, table: Table, start: int, stop: int, out: NDArray[Any]
+    ) -> bool:
+        """Encode a column of categories where it lies, unless it needs a closer look."""
+        position, _, codec = column
+        if codec is None or codec.needs_whole_column or position in self._take_no_missing:
+            return False
+        stored = table.stored(position, start, stop) if start < stop else None
+        return stored is not None and binding.encode_column(codec.codes, *stored, out) is not None
 
     def _block(
         self, block: _BlockCopy, dtype: np.dtype, table: Table, start: int, stop: int

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.columns.types import ColumnType
+from ort_treeop.compiled import binding
 from ort_treeop.data.cells import Cells, as_array, as_objects
 from ort_treeop.data.features import Features
 from ort_treeop.data.frames import ArrowTable, PandasTable, PolarsTable, arrow_column
@@ -138,7 +139,7 @@ def view(rows: Any, features: Features) -> Table:
     if not isinstance(rows, np.ndarray):
         matrix = _as_trainer_reads(rows, matrix, features)
     candidates = features.text_categories if matrix.dtype == object else ()
-    return MatrixTable(matrix, [n for n in candidates if any(map(_is_text, matrix[:, n]))])
+    return MatrixTable(matrix, [n for n in candidates if binding.has_text(matrix[:, n])])
 
 
 def _as_trainer_reads(rows: Sequence[Any], matrix: NDArray[Any], features: Features) -> Any:
@@ -231,10 +232,6 @@ def _is_a(value: Any, *classes: str) -> bool:
 def _is_scalar(value: Any) -> bool:
     is_0d = getattr(value, "ndim", None) == 0
     return is_0d or isinstance(value, str | bytes) or not hasattr(value, "__len__")
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str)
 
 
 def _type_name(value: Any) -> str:

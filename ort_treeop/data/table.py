@@ -15,6 +15,8 @@ from ort_treeop.data.cells import CellError, Cells, as_objects, placing
 
 BlockReader = Callable[[Any, int, int], NDArray[Any]]
 """Given a table, a first row and an end row, it returns some of the columns as a matrix."""
+Stored = tuple[Any, NDArray[Any] | None, Any]
+"""These are the `values`, `codes` and `missing` of `Cells`, but the values may be Arrow's."""
 
 
 class Table:
@@ -45,6 +47,10 @@ class Table:
     def read_each(self, positions: Sequence[int], start: int, stop: int) -> Iterator[Cells]:
         """Read several columns, which some tables do more quickly than one at a time."""
         return (self.read(position, start, stop) for position in positions)
+
+    def stored(self, position: int, start: int, stop: int) -> Stored | None:
+        """Return a column as it lies in memory, if the binding can encode that without `read`."""
+        return None
 
     def label(self, position: int) -> str | int:
         """Return what a message calls the column."""

@@ -9,12 +9,10 @@ import ctypes
 import os
 import weakref
 
-import onnxruntime as ort
-
-_sessions: set["weakref.ref[ort.InferenceSession]"] = set()
+_sessions: set["weakref.ref[object]"] = set()
 
 
-def keep_in_children(session: ort.InferenceSession) -> None:
+def keep_in_children(session: object) -> None:
     """Keep this session alive in each process that is forked while it exists."""
     _sessions.add(weakref.ref(session, _sessions.discard))
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import onnxruntime as ort
 
+from ort_treeop.compiled.files import find_built
 from ort_treeop.errors import TreeOpError, require
 
 OLDEST_ONNXRUNTIME = (1, 25)
@@ -24,16 +25,7 @@ _LIBRARY_NAME = {"win32": "ort_treeop.dll", "darwin": "libort_treeop.dylib"}.get
 @functools.cache
 def get_library_path() -> str:
     """Return the path of the custom-op library, for any host of ONNX Runtime."""
-    folders = [Path(__file__).parents[1]]
-    # In a checkout the source folder shadows the installed package, which holds the library.
-    folders += [
-        Path(str(installed.locate_file("ort_treeop")))
-        for installed in importlib.metadata.distributions(name="ort-treeop")
-    ]
-    for folder in folders:
-        if (folder / _LIBRARY_NAME).is_file():
-            return str((folder / _LIBRARY_NAME).resolve())
-    raise TreeOpError(f"{_LIBRARY_NAME} is not built: run 'pip install .' in the checkout")
+    return find_built([_LIBRARY_NAME])
 
 
 @functools.cache

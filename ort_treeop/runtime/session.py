@@ -11,6 +11,7 @@ import onnx
 import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
+from ort_treeop.compiled import binding
 from ort_treeop.errors import TreeOpError
 from ort_treeop.runtime.forks import keep_in_children
 from ort_treeop.runtime.library import register, register_extensions
@@ -87,7 +88,7 @@ class Session:
                 f"with the plugin: save it from a session without the plugin, or {_ADD_IMPORT}"
             )
         try:
-            self.session = _load(source, options, may_add_extensions)
+            self.session = self._load(source, options, may_add_extensions)
         except TreeOpError:
             raise
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
@@ -111,6 +112,45 @@ class Session:
     def _fail(self, action: str, error: Exception) -> NoReturn:
         raise SessionError(action, str(error)) from error
 
+    def _load(self, source: Any, options: ort.SessionOptions, may_add_extensions: bool) -> Any:
+        try:
+            return self._create(source, options)
+        except Exception as error:
+            # The error names the domain of the missing operator, wherever in the model it is.
+            if not (may_add_extensions and any(name in str(error) for name in _EXTENSIONS_DOMAINS)):
+                raise
+        register_extensions(options)
+        return self._create(source, options)
+
+    def _create(self, source: Any, options: ort.SessionOptions) -> Any:
+        # Its fallback would only print to standard output, and try the same provider again.
+        return ort.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
+class BoundSession(Session):
+    """Predictor's sessions run through our binding, so `session` is a `binding.Session`."""
+
+    def __init__(self, model: onnx.ModelProto, threads: int | None) -> None:
+        self._outputs = [value.name for value in model.graph.output]
+        super().__init__(model, threads=threads)
+
+    def run(self, feeds: Mapping[str, Any], outputs: Sequence[str] | None = None) -> list[Any]:
+        return super().run(feeds, outputs or self._outputs)
+
+    def _create(self, source: Any, options: ort.SessionOptions) -> Any:
+        # Looking up a pattern takes longer than the allocations that it saves.
+        options.enable_mem_pattern = False
+
+        def register_binding() -> bytes:
+            options.register_custom_ops_library(binding.PATH)  # See native/python/session.h.
+            return source
+
+        return _WeaklyHeld(register_binding)
+
+
+class _WeaklyHeld(binding.Session):
+    """Unlike its base, a Python class can have weak references, which a fork needs."""
+
 
 def _lacks_ml_import(source: bytes | str | os.PathLike[str]) -> bool:
     try:
@@ -119,15 +159,3 @@ def _lacks_ml_import(source: bytes | str | os.PathLike[str]) -> bool:
     except (OSError, DecodeError):  # An .ort file imports every domain.
         return False
     return all(entry.domain != _ML_DOMAIN for entry in imports)
-
-
-def _load(source: Any, options: ort.SessionOptions, may_add_extensions: bool) -> Any:
-    try:
-        # Its fallback would only print to standard output, and try the same provider again.
-        return ort.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=0)
-    except Exception as error:
-        # The error names the domain of the operator that is missing, wherever in the model it is.
-        if not (may_add_extensions and any(name in str(error) for name in _EXTENSIONS_DOMAINS)):
-            raise
-    register_extensions(options)
-    return _load(source, options, may_add_extensions=False)

@@ -1,7 +1,7 @@
 """Answer on a user's rows as the model's trainer would."""
 
 import contextlib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from ort_treeop.data.cells import CellError
 from ort_treeop.data.own_values import OwnValues
 from ort_treeop.data.plan import Feed, FeedPlan, Match, SparseFeedPlan, match, read_offsets
 from ort_treeop.data.rows import view
-from ort_treeop.data.shortcuts import Shortcut, shortcut, sparse_shortcut
+from ort_treeop.data.shortcuts import ReadRows, compiled_reader, sparse_reader
 from ort_treeop.data.sparse import SparseTable
-from ort_treeop.data.table import Table
+from ort_treeop.data.table import RecordTable, Table
 from ort_treeop.errors import TreeOpError
 from ort_treeop.explain.explanation import Explanation
 from ort_treeop.serving.explaining import check_background_size, explanation_of, with_table
@@ -28,6 +28,9 @@ from ort_treeop.serving.variants import Forms
 
 _MOST_SCHEMAS = 16
 
+_Shortcut = Callable[[Any], Any]
+"""It gives one method's answer for plain rows of one schema, and None for anything else."""
+
 
 class _Route(NamedTuple):
     """How the rows of one schema are answered."""
@@ -37,9 +40,10 @@ class _Route(NamedTuple):
     graph: ServedGraph
     plan: FeedPlan | SparseFeedPlan
     batch_rows: int
-    shortcut: Shortcut | None
+    found: Match
+    shortcuts: dict[str, _Shortcut | None]
+    """Each method gets one when it is first called."""
     own_values: OwnValues
-    positions: Mapping[int, int]
     narrow: "_Route | None" = None
     """A quicker way for sparse rows without offsets."""
 
@@ -55,41 +59,27 @@ class LoadedModel:
         self.sessions = Sessions(maker, threads, plain)
         self.outputs, self.features = maker.outputs(plain.graph), self.sessions.plain.features
         self._routes: tuple[_Route, ...] = ()
-        self._shortcuts: dict[Hashable, _Route] = {}
+        self._shortcuts: dict[str, list[_Shortcut]] = {name: [] for name in self.outputs.methods}
 
     def answer(self, name: str, rows: Any, base_margin: Any = None) -> Any:
         """What Predictor's method of this name gives."""
-        return self.run(self.outputs.methods[name], rows, base_margin)
+        if base_margin is None:
+            for shortcut in self._shortcuts[name]:
+                if (found := shortcut(rows)) is not None:
+                    return found
+        return self.run(self.outputs.methods[name], rows, base_margin, name)
 
-    def run(self, method: Method, rows: Any, base_margin: Any = None) -> Any:
-        key: Any = None
-        batch, kind = rows, type(rows)
-        if kind is np.ndarray:
-            key = rows.dtype, rows.shape[1:]
-        elif kind is dict:
-            key, batch = tuple(rows), (rows,)
-        elif kind is list and rows and type(rows[0]) is dict:
-            key = tuple(rows[0])
-        elif kind.__name__ in ("csr_matrix", "csr_array"):
-            key, batch = (kind, rows.data.dtype, rows.shape[1:]), (rows,)
-        route = self._shortcuts.get(key)
-        if route is not None and base_margin is None and len(batch) <= route.batch_rows:
-            assert route.shortcut is not None
-            if (matrix := route.shortcut(batch)) is not None:
-                feed = {self.features.inputs[0].name: matrix}
-                if route.graph.term_counters:  # Only records with text have a shortcut.
-                    for name, counter in route.graph.term_counters.items():
-                        text_key = key[route.positions[counter.column]]
-                        feed[name] = counter.matrix([record[text_key] for record in batch])
-                return route.graph.run(method, feed)
-
+    def run(
+        self, method: Method, rows: Any, base_margin: Any = None, name: str | None = None
+    ) -> Any:
+        """With the method's `name`, later rows of the same schema may take a shortcut."""
         table = view(rows, self.features)
         route = self._route(table)
         if route.narrow is not None and base_margin is None:
             route = route.narrow
-        if key is not None and route.shortcut is not None:
-            kept = self._shortcuts if len(self._shortcuts) < _MOST_SCHEMAS else {}
-            self._shortcuts = kept | {key: route}
+        if name is not None and name not in route.shortcuts:
+            route.shortcuts[name] = self._shortcut(method, route, table)
+            self._list_shortcuts()
         graph = route.graph if base_margin is None else self._graph(route, base_margin)
         return self._answer(method, graph, route, table, base_margin)
 
@@ -133,7 +123,8 @@ class LoadedModel:
 
     def forget_calls(self) -> None:
         """Start afresh, after calls that were not the user's."""
-        self._routes, self._shortcuts = (), {}
+        self._routes = ()
+        self._list_shortcuts()
         self.sessions.forget_calls()
 
     def _graph(
@@ -184,7 +175,7 @@ class LoadedModel:
             except CellError as error:
                 raise error.after(start) from None
             for name, counter in graph.term_counters.items():
-                texts = table.read(route.positions[counter.column], start, stop)
+                texts = table.read(route.found.positions[counter.column], start, stop)
                 inputs[name] = counter.matrix(texts.tolist())
             yield inputs if offsets is None else inputs | {BASE_MARGIN: offsets[start:stop]}
 
@@ -197,21 +188,12 @@ class LoadedModel:
         forms, prepare = self.maker.variants.choose(found.types)
         graph = self.sessions.get(Request(forms))
         plan = FeedPlan(graph.features, table, found, prepare)
-        quick = shortcut(graph.features, table, found) if prepare is None else None
-        own_values = OwnValues(self.features, found)
-        route = _Route(
-            schema,
-            forms,
-            graph,
-            plan,
-            graph.batch_rows(found.width),
-            quick,
-            own_values,
-            found.positions,
-        )
+        batch_rows, own_values = graph.batch_rows(found.width), OwnValues(self.features, found)
+        route = _Route(schema, forms, graph, plan, batch_rows, found, {}, own_values)
         if isinstance(table, SparseTable) and forms is None and prepare is None:
             route = route._replace(narrow=self._narrowed(route, table, found))
         self._routes = (route, *self._routes[: _MOST_SCHEMAS - 1])
+        self._list_shortcuts()
         return route
 
     def _narrowed(self, route: _Route, table: SparseTable, found: Match) -> _Route | None:
@@ -223,10 +205,49 @@ class LoadedModel:
         if (graph := self.sessions.narrowed()) is None or graph.places is None:
             return None
         plan = SparseFeedPlan(graph.features.inputs[0], graph.places, found.rounds)
-        quick = sparse_shortcut(plan, table, self.features)
-        return route._replace(
-            graph=graph, plan=plan, batch_rows=graph.batch_rows(0), shortcut=quick
-        )
+        return route._replace(graph=graph, plan=plan, batch_rows=graph.batch_rows(0), shortcuts={})
+
+    def _list_shortcuts(self) -> None:
+        """Make new lists, as other threads may be going through the old ones."""
+        made = [(route.narrow or route).shortcuts for route in self._routes]
+        self._shortcuts = {
+            name: [shortcut for each in made if (shortcut := each.get(name))]
+            for name in self.outputs.methods
+        }
+
+    def _shortcut(self, method: Method, route: _Route, table: Table) -> _Shortcut | None:
+        graph, plan = route.graph, route.plan
+        if isinstance(plan, SparseFeedPlan):
+            assert isinstance(table, SparseTable)
+            read = sparse_reader(plan, table, self.features)
+            return read and _running(graph, method, read, {})
+        reader = compiled_reader(graph.features, table, route.found, plan, route.batch_rows)
+        if reader is None:
+            return None
+        if not graph.term_counters:
+            return graph.shortcut(method, reader)
+        if not isinstance(table, RecordTable):
+            return None
+        positions, counters = route.found.positions, graph.term_counters
+        keys = {name: table.keys[positions[counter.column]] for name, counter in counters.items()}
+        return _running(graph, method, reader.read, keys)
+
+
+def _running(
+    graph: ServedGraph, method: Method, read: ReadRows, text_keys: Mapping[str, Any]
+) -> _Shortcut:
+    """Make a shortcut in Python. `text_keys` has the records' key for each input of terms."""
+
+    def shortcut(rows: Any) -> Any:
+        if (matrix := read(rows)) is None:
+            return None
+        feed = {graph.features.inputs[0].name: matrix}
+        for name, key in text_keys.items():
+            texts = [rows[key]] if type(rows) is dict else [record[key] for record in rows]
+            feed[name] = graph.term_counters[name].matrix(texts)
+        return graph.run(method, feed)
+
+    return shortcut
 
 
 @contextlib.contextmanager

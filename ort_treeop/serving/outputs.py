@@ -21,6 +21,19 @@ class Method(NamedTuple):
 
     outputs: list[str]
     finish: Callable[..., Any]
+    only_picks: bool = False
+    """`finish` only picks, arranges and casts the cells of one output, whatever their values."""
+
+    def picks(self, result: Any) -> Array | None:
+        """Give the answer for a result of this shape and type whose cells hold their own places.
+
+        The binding then copies those cells of each later result, without a call of `finish`.
+        """
+        if not self.only_picks or not isinstance(result, np.ndarray):
+            return None
+        if result.dtype not in ("f4", "f8", "i4", "i8") or result.size > 2**24:
+            return None
+        return self.finish(np.arange(result.size).reshape(result.shape).astype(result.dtype))
 
 
 class Outputs(NamedTuple):
@@ -73,22 +86,22 @@ def converted_outputs(graph: onnx.GraphProto, metadata: Metadata) -> Outputs:
         one_per_output = metadata.predict_ndim == 1 or scores.ndim == 3
         return (scores[..., 1] if one_per_output else scores).astype(real)
 
-    labels = Method([names[0]], lambda labels: typed(shaped(labels)))
+    labels = Method([names[0]], lambda labels: typed(shaped(labels)), not metadata.null_predictions)
     if metadata.proba_layout == "none":
         columns = Method([names[0]], lambda labels: _numbered("label", typed(labels)))
         methods = {"predict": labels, "predict_columns": columns}
     else:
         predictions = {
-            "probabilities": Method([names[1]], booster_prediction),
+            "probabilities": Method([names[1]], booster_prediction, only_picks=True),
             "indicator": Method([names[1]], lambda scores: (scores > 0.5).astype(np.float64)),
         }
         methods = {
             "predict": predictions.get(metadata.predict_returns, labels),
-            "predict_proba": Method([names[1]], probabilities),
+            "predict_proba": Method([names[1]], probabilities, only_picks=True),
             "predict_columns": Method(names[:2], _classifier_columns(classes, per_output, typed)),
         }
     if MARGINS in names:
-        methods["decision_function"] = Method([MARGINS], as_margins)
+        methods["decision_function"] = Method([MARGINS], as_margins, only_picks=True)
     return Outputs(methods, classes, labels)
 
 
@@ -98,7 +111,7 @@ def exported_outputs(roles: Roles) -> Outputs:
     if label is None or not (probabilities or scores):
         return _regressor(str(label or scores), _as_vector, "label" if label else "prediction")
     classes = [np.array(names, object if isinstance(names[0], str) else None)] if names else []
-    labels = Method([label], _as_vector)
+    labels = Method([label], _as_vector, only_picks=True)
     if probabilities is None:
         methods = _labelled_scores(label, str(scores), _as_vector).methods
         return Outputs(methods, classes, labels if classes else None)
@@ -123,7 +136,7 @@ def exported_outputs(roles: Roles) -> Outputs:
         "predict_columns": Method([label, probabilities], columns),
     }
     if scores is not None:
-        methods["decision_function"] = Method([scores], _as_vector)
+        methods["decision_function"] = Method([scores], _as_vector, only_picks=True)
     return Outputs(methods, classes, labels)
 
 
@@ -141,7 +154,9 @@ def join(answers: Sequence[Any]) -> Any:
 
 def _regressor(output: str, finish: Callable[[Array], Array], name: str = "prediction") -> Outputs:
     columns = Method([output], lambda values: _numbered(name, values))
-    return Outputs({"predict": Method([output], finish), "predict_columns": columns})
+    return Outputs(
+        {"predict": Method([output], finish, only_picks=True), "predict_columns": columns}
+    )
 
 
 def _labelled_scores(label: str, scores: str, finish: Callable[[Array], Array]) -> Outputs:

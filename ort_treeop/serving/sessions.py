@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import onnx
 from numpy.typing import NDArray
 
 from ort_treeop.columns.terms import is_terms_input, read_terms_input
+from ort_treeop.compiled import binding
 from ort_treeop.conversion.writer.inputs import BASE_MARGIN
-from ort_treeop.data.cells import CellError
+from ort_treeop.data.cells import FEW_ROWS, CellError
 from ort_treeop.data.documents import TermCounter
 from ort_treeop.data.features import Features
 from ort_treeop.data.plan import Feed
@@ -20,7 +21,7 @@ from ort_treeop.forest.nodes import is_tree_node
 from ort_treeop.metadata import REFUSED, Metadata, read_metadata
 from ort_treeop.runtime.loans import lending
 from ort_treeop.runtime.reports import KernelReport
-from ort_treeop.runtime.session import Session, SessionError
+from ort_treeop.runtime.session import BoundSession, SessionError
 from ort_treeop.serving.makers import GraphMaker, Request
 from ort_treeop.serving.narrowing import narrow
 from ort_treeop.serving.outputs import Method
@@ -29,6 +30,9 @@ from ort_treeop.serving.signature import read_input, read_inputs, widest_row
 
 BATCH_BYTES = 2**23
 """Rows are run in batches whose widest value takes about this much."""
+BRIEF_SHARE = 2**14
+"""A run of this share of a piece takes microseconds, and keeps the GIL: another thread that took it
+could hold it for milliseconds."""
 MOST_SESSIONS = 16
 """So many are kept for one model, besides that of its plain graph."""
 MOST_BACKGROUNDS, BACKGROUND_BYTES = 4, 2**28
@@ -60,9 +64,8 @@ class ServedGraph:
         self.places: NDArray[np.intp] | None = None
         """If the graph takes only the columns that its trees read, each column's place there."""
         with lending(model, is_tree_node) as light:  # ONNX Runtime then keeps no copy of the trees.
-            self.session = Session(light, threads=threads)
-        # The Python wrapper's checks are a third of an empty run, and none applies to our feeds.
-        self._run = getattr(self.session.session, "_sess", self.session.session).run
+            self.session = BoundSession(light, threads)
+        self._run = self.session.session.run
         self._row_bytes, self._piece_rows = widest_row(model), piece_rows(model)
         self._refusal = metadata.refusal if metadata else None
 
@@ -74,14 +77,28 @@ class ServedGraph:
     def run(self, method: Method, feed: Feed) -> Any:
         try:
             if self._refusal is None:
-                results = self._run(method.outputs, feed, None)
+                results = self._run(method.outputs, feed)
             else:
-                *results, refused = self._run([*method.outputs, REFUSED], feed, None)
-        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+                *results, refused = self._run([*method.outputs, REFUSED], feed)
+        except (RuntimeError, UnicodeError) as error:
             raise SessionError("run", str(error)) from error
         if self._refusal is not None and refused.any():
             raise CellError(int(refused.argmax()), self._refusal)
         return method.finish(*results)
+
+    def shortcut(self, method: Method, reader: binding.Reader) -> Callable[[Any], Any]:
+        """Compile `run` on what a reader reads. The result gives None where `run` would raise."""
+        may_refuse, name = self._refusal is not None, self.features.inputs[0].name
+        return binding.Shortcut(
+            self.session.session,
+            reader,
+            [name],
+            [*method.outputs, REFUSED] if may_refuse else method.outputs,
+            may_refuse,
+            method.finish,
+            method.picks,
+            min(self.batch_rows(0), self._piece_rows // BRIEF_SHARE, FEW_ROWS),
+        ).answer
 
     def run_in_pieces(self, method: Method, feeds: Iterable[Feed]) -> Iterator[Any]:
         """Yield the answers for feeds, which are cut further if they were for a quicker graph."""

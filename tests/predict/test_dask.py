@@ -16,26 +16,24 @@ from tests.predict.trainers import new_model
 ROOT = Path(__file__).parents[2]
 # Each worker notes its process id whenever it creates a session or runs one.
 NOTE_SESSIONS = """
-import os, onnxruntime
+import os
 
 def note(event):
     with open(os.path.join({folder!r}, f"{{event}}.log"), "a") as log:
         log.write(f"{{os.getpid()}}\\n")
 
-class NotingSession(onnxruntime.InferenceSession):
-    def __init__(self, *args, **kwargs):
-        note("created")
-        super().__init__(*args, **kwargs)
-
-onnxruntime.InferenceSession = NotingSession
-
+from ort_treeop.runtime.session import Session
 from ort_treeop.serving.sessions import ServedGraph
+
+def noting_init(*args, init=Session.__init__, **kwargs):
+    note("created")
+    init(*args, **kwargs)
 
 def noting_run(*args, run=ServedGraph.run):
     note("ran")
     return run(*args)
 
-ServedGraph.run = noting_run
+Session.__init__, ServedGraph.run = noting_init, noting_run
 """
 
 

@@ -23,18 +23,13 @@ from ort_treeop.runtime.loans import lending
 from ort_treeop.runtime.session import Session
 from tests.convert.formulas import awkward, random_formulas
 from tests.kernel.harness import assert_same_bits
+from tests.predict.served import served
 
 TREE = Branch(0, "LEQ", 0.5, leaf(1), leaf(2))
 
 
 def operators(model):
     return [node.op_type for node in model.graph.node if node.op_type != "Constant"]
-
-
-def served(predictor):
-    """The model that its session was made from."""
-    graph = predictor._loaded.sessions.plain
-    return onnx.ModelProto.FromString(graph.session.session._model_bytes)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -49,6 +49,7 @@ def shift(monkeypatch):
             return answer + amount(feed["X"], answer)
 
         monkeypatch.setattr(ServedGraph, "run", run_shifted)
+        monkeypatch.setattr(ServedGraph, "shortcut", lambda *_: None)  # It would not call `run`.
 
     return install
 

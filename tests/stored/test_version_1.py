@@ -11,6 +11,7 @@ import scipy.sparse
 
 from ort_treeop import Predictor, TreeOpError
 from ort_treeop.metadata import read_metadata
+from tests.predict.served import served
 
 FOLDER = Path(__file__).parent / "version_1"
 NAMES = ["lightgbm", "xgboost", "catboost", "pipeline", "isolation", "export"]
@@ -53,8 +54,7 @@ def test_no_session_is_given_the_names_that_a_file_kept_where_telemetry_reads():
     stored = onnx.load(FOLDER / "lightgbm.onnx")
     assert "nurse" in str(stored.metadata_props)
     predictor = Predictor(stored)
-    graph = predictor._loaded.sessions.plain
-    reported = str(graph.session.session.get_modelmeta().custom_metadata_map)
+    reported = str(served(predictor).metadata_props)
     assert not any(
         word in reported + str(predictor.to_onnx().metadata_props)
         for word in ("nurse", "net_pay", "good")

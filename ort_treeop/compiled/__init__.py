@@ -1,0 +1,1 @@
+"""The package has two compiled files: `files.py` finds them, and `binding.py` loads one."""
