@@ -104,6 +104,7 @@ add_library(
   native/ort/library.cpp
   native/ort/loans.cpp
   native/ort/operators.cpp
+  native/ort/ordered_kernel.cpp
   native/ort/registration.cpp
   native/ort/reports.cpp
   native/ort/tree_kernel.cpp)

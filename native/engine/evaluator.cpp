@@ -19,11 +19,16 @@ size_t Evaluator::stride_for(size_t rows) const {
   return round_up(rows, kWordRows) + kStridePadding;
 }
 
-void Evaluator::add_up(Range segments, const Rows& rows, Sums sums, Workspace& workspace) const {
+void Evaluator::add_up(Range segments, const Rows& rows, Starts starts, Sums sums,
+                       Workspace& workspace) const {
   const Segment& first = plan_.weights.segments[segments.first];
   const Segment& last = plan_.weights.segments[segments.last - 1];
   std::fill(sums.slot(first.first_slot), sums.slot(last.first_slot + last.targets.size()),
             scoring_.adds() ? 0 : bit_cast<double>(kUnreached));
+  for (size_t target = 0; starts.values != nullptr && target < scoring_.targets; ++target) {
+    const double* const own = starts.values + rows.first * starts.stride + target;
+    for (size_t row = 0; row < rows.count; ++row) sums.slot(target)[row] = own[row * starts.stride];
+  }
   const Range wanted{first.chunks.first, last.chunks.last};
   if (rows.count < plan_.fewest_sliced_rows) return add_row_by_row(wanted, rows, sums);
   for (const Stage& stage : plan_.sliced.stages) {
@@ -63,12 +68,14 @@ void Evaluator::slice(const Stage& stage, Range chunks, const Rows& rows, Sums s
 }
 
 void Evaluator::add_row_by_row(Range chunks, const Rows& rows, Sums sums) const {
-  const uint32_t split = std::clamp(plan_.lanes.chunks, chunks.first, chunks.last);
-  if (chunks.first < split) {
+  const Range own{std::clamp(plan_.lanes.chunks.first, chunks.first, chunks.last),
+                  std::clamp(plan_.lanes.chunks.last, chunks.first, chunks.last)};
+  if (chunks.first < own.first) walk({chunks.first, own.first}, rows, sums);
+  if (own.size() != 0) {
     note_use(Engine::kLanes);
-    isa_.add_by_lanes(plan_.lanes, plan_.weights, {chunks.first, split}, rows, sums);
+    isa_.add_by_lanes(plan_.lanes, plan_.weights, own, rows, sums);
   }
-  if (split < chunks.last) walk({split, chunks.last}, rows, sums);
+  if (own.last < chunks.last) walk({own.last, chunks.last}, rows, sums);
 }
 
 // With many rows, one chunk at a time; with few, as many chunks as keep the walker busy.

@@ -28,9 +28,11 @@ class Evaluator {
         plan_(make_plan(forest, options)) {}
 
   // Fills the slots of some segments.
-  void add_up(Range segments, const Rows& rows, Sums sums, Workspace& workspace) const;
+  void add_up(Range segments, const Rows& rows, Starts starts, Sums sums,
+              Workspace& workspace) const;
   // Needs every segment added up.
   void write(const Rows& rows, Sums sums, const Output& output) const {
+    if (output.sums != nullptr) return output.sums->write(rows.first, rows.count, sums);
     isa_for(rows).write_scores(scoring_, plan_.weights, sums, rows.first, rows.count, output);
   }
 

@@ -27,17 +27,18 @@ double* room_for(size_t count, AlignedVector<double>& sums) {
   return sums.data();
 }
 
-void do_block(const Evaluator& evaluator, const Rows& rows, const Output& output,
+void do_block(const Evaluator& evaluator, const Rows& rows, Starts starts, const Output& output,
               Workspace& workspace) {
   const size_t stride = evaluator.stride_for(rows.count);
   const Sums sums{room_for(evaluator.plan().slots * stride, workspace.sums), stride};
-  evaluator.add_up({0, static_cast<uint32_t>(evaluator.segments())}, rows, sums, workspace);
+  evaluator.add_up({0, static_cast<uint32_t>(evaluator.segments())}, rows, starts, sums, workspace);
   evaluator.write(rows, sums, output);
 }
 
 struct Job {
   const Evaluator& evaluator;
   const Rows& rows;
+  Starts starts;
   const Output& output;
   const ThreadPool& pool;
   size_t workers;
@@ -61,7 +62,7 @@ void share_blocks(const Job& job) {
     Workspace& workspace = thread_workspace();
     for (size_t first = next.fetch_add(claim); first < blocks; first = next.fetch_add(claim)) {
       for (size_t block = first; block < std::min(first + claim, blocks); ++block) {
-        do_block(job.evaluator, job.block(block), job.output, workspace);
+        do_block(job.evaluator, job.block(block), job.starts, job.output, workspace);
       }
     }
   });
@@ -88,7 +89,8 @@ void share_segments(const Job& job, size_t parts) {
       const Sums sums{all_sums + block * block_sums, job.stride()};
       auto& [claimed, done] = progress[block];
       for (size_t part = claimed++; part < parts; part = claimed++) {
-        evaluator.add_up({boundary(part), boundary(part + 1)}, job.block(block), sums, workspace);
+        evaluator.add_up({boundary(part), boundary(part + 1)}, job.block(block), {}, sums,
+                         workspace);
         if (++done == parts) evaluator.write(job.block(block), sums, job.output);
       }
     }
@@ -98,7 +100,7 @@ void share_segments(const Job& job, size_t parts) {
 }  // namespace
 
 void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output,
-              const ThreadPool& pool) {
+              const ThreadPool& pool, Starts starts) {
   if (rows.columns < evaluator.columns()) {
     refuse("the input has ", rows.columns, " columns, but the model needs at least ",
            evaluator.columns());
@@ -106,12 +108,12 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
   const auto tasks = static_cast<size_t>(
       std::min(evaluator.plan().estimated_cycles(rows.count) / kCyclesATask, 1e9));
   const size_t workers = tasks < 2 ? 1 : std::min(tasks, pool.most_threads());
-  Job job{evaluator, rows, output, pool, workers, evaluator.plan().block_rows};
+  Job job{evaluator, rows, starts, output, pool, workers, evaluator.plan().block_rows};
   if (workers < 2) {
     const ExactSubnormals exact;
     Workspace& workspace = thread_workspace();
     for (size_t row = 0; row < rows.count; row += job.block_rows) {
-      do_block(evaluator, rows.slice(row, job.block_rows), output, workspace);
+      do_block(evaluator, rows.slice(row, job.block_rows), starts, output, workspace);
     }
     return;
   }
@@ -126,6 +128,10 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
   };
   while (job.block_rows > kBlockRows &&
          job.blocks() * (can_share_segments() ? evaluator.segments() : 1) < wanted) {
+    job.block_rows /= 2;
+  }
+  // With one segment only the rows can be shared, even if a short block costs more a row.
+  while (evaluator.segments() == 1 && job.block_rows > kFewestMaskRows && job.blocks() < workers) {
     job.block_rows /= 2;
   }
   const size_t parts =

@@ -6,8 +6,9 @@
 
 namespace treeop {
 
-// Scores every row. Refuses an input with too few columns.
+// Scores every row. Refuses an input with too few columns. Only sums that go tree by tree
+// may have `starts`.
 void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output,
-              const ThreadPool& pool);
+              const ThreadPool& pool, Starts starts = {});
 
 }  // namespace treeop

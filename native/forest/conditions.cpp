@@ -11,8 +11,9 @@ Conditions::Conditions(const Forest& forest, const Shapes& structure,
     uint32_t shape, use;
   };
   std::vector<Place> places;
-  for (uint32_t shape = 0; shape < shapes.size() && shapes[shape].can_slice(); ++shape) {
+  for (uint32_t shape = 0; shape < shapes.size(); ++shape) {
     std::vector<Use>& own = uses.emplace_back();
+    if (!shapes[shape].can_slice()) continue;
     own.reserve(shapes[shape].leaves);
     for (const Split& split : structure.unfold(shapes[shape]).splits) {
       places.push_back(

@@ -10,7 +10,7 @@ namespace treeop {
 
 struct Conditions {
   Conditions() = default;
-  // Covers the leading shapes, for as long as they can be sliced.
+  // A shape that cannot be sliced has no uses.
   Conditions(const Forest& forest, const Shapes& structure, const std::vector<Shape>& shapes);
 
   // A Split that names its condition in place of its node.

@@ -22,6 +22,9 @@ enum class Transform : uint8_t { kNone, kSoftmax, kLogistic, kSoftmaxZero, kProb
 // How a two-class model turns its one sum `m` into two scores.
 enum class Mirror : uint8_t { kNone, kNegate /* [-m, m] */, kComplement /* [1 - m, m] */ };
 
+// The order and precision in which weights are added. A trainer adds tree by tree.
+enum class Order : uint8_t { kOwn /* See sums/weights.h. */, kTreesInDouble, kTreesInFloat };
+
 // Points at a node or at a leaf.
 class Link {
  public:
@@ -93,6 +96,7 @@ struct Scoring {
   size_t targets = 1;
   size_t trees = 0;
   Aggregate aggregate = Aggregate::kSum;
+  Order order = Order::kOwn;
   std::vector<double> base;  // Empty, or one a target.
   Mirror mirror = Mirror::kNone;
   Transform transform = Transform::kNone;

@@ -17,6 +17,8 @@ struct Labels {
 };
 
 Forest read_v5(Attributes& attributes, Element input);
+// OrderedTrees, whose sums go tree by tree, in the type of leaf_weights.
+Forest read_ordered(Attributes& attributes, Element input);
 // Completes a draft that has its leaves, from tree_roots, nodes_* and membership_values.
 Forest read_v5_trees(Attributes& attributes, Element split_type, Draft draft);
 Forest read_regressor(Attributes& attributes, Element input);

@@ -83,15 +83,18 @@ std::vector<Shape> Shapes::group() const {
     by_hash.emplace_back(tree.hash, shapes.size());
     shapes.push_back(tree_shape(root, tree));
   }
-  std::sort(by_hash.begin(), by_hash.end());
+  const bool keeps_order = forest_.scoring.order != Order::kOwn;
+  if (!keeps_order) std::sort(by_hash.begin(), by_hash.end());
   for (size_t first = 0, i = 1; i < by_hash.size(); ++i) {
     Shape& original = shapes[by_hash[first].second];
     Shape& candidate = shapes[by_hash[i].second];
-    if (by_hash[i].first != by_hash[first].first) {
-      first = i;
-    } else if (same_structure(original.root(), candidate.root())) {
+    const bool may_join = by_hash[i].first == by_hash[first].first &&
+                          (!keeps_order || by_hash[i].second == by_hash[i - 1].second + 1);
+    if (may_join && same_structure(original.root(), candidate.root())) {
       original.copies.push_back(candidate.root());
       candidate.copies.clear();
+    } else if (!may_join || keeps_order) {
+      first = i;
     }
   }
   shapes.erase(std::remove_if(shapes.begin(), shapes.end(),

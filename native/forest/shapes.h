@@ -62,6 +62,7 @@ class Shapes {
  public:
   explicit Shapes(const Forest& forest);
 
+  // In the order of their first trees. If the sum goes tree by tree, only neighbours are grouped.
   [[nodiscard]] std::vector<Shape> group() const;
 
   // These two need a shape that is a tree.

@@ -49,8 +49,7 @@ Lists<double> read_sets(Attributes& attributes, Element type, size_t expected) {
   return sets;
 }
 
-void read_leaves(Attributes& attributes, Draft& draft) {
-  const std::vector<double> weights = read_values(attributes, "leaf_weights", draft.input);
+void read_leaves(Attributes& attributes, const std::vector<double>& weights, Draft& draft) {
   const IntegerList ids = read_list(attributes, "leaf_targetids", {"leaf_weights", weights.size()});
   draft.scoring.targets = read_targets(attributes, ids);
   draft.leaves.items.reserve(weights.size());
@@ -119,7 +118,19 @@ Forest read_v5(Attributes& attributes, Element input) {
       read_code(attributes, "aggregate_function", Aggregate::kSum, Aggregate::kMax);
   draft.scoring.transform =
       read_code(attributes, "post_transform", Transform::kNone, Transform::kProbit);
-  read_leaves(attributes, draft);
+  read_leaves(attributes, read_values(attributes, "leaf_weights", input), draft);
+  return read_v5_trees(attributes, input, std::move(draft));
+}
+
+Forest read_ordered(Attributes& attributes, Element input) {
+  Draft draft;
+  draft.input = input;
+  Tensor weights = required(read_vector(attributes, "leaf_weights"), "leaf_weights");
+  const bool in_float = weights.element == Element::kFloat;
+  draft.scoring.order = in_float ? Order::kTreesInFloat : Order::kTreesInDouble;
+  draft.scoring.output = in_float ? Element::kFloat : Element::kDouble;
+  const Element type = draft.scoring.output;
+  read_leaves(attributes, values_of(std::move(weights), "leaf_weights", type), draft);
   return read_v5_trees(attributes, input, std::move(draft));
 }
 

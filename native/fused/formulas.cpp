@@ -4,14 +4,13 @@
 #include <cmath>
 #include <map>
 
+#include "base/hints.h"
 #include "fused/tiles.h"
 
 namespace treeop {
 namespace {
 
 using Operation = Formulas::Operation;
-
-constexpr size_t kTileRows = 32;
 
 // Without a call to the C library, which older processors would need.
 double floor_of(double x) {
@@ -20,8 +19,8 @@ double floor_of(double x) {
   return nearest > x ? nearest - 1 : nearest;
 }
 
-void apply(Operation operation, const double* a, const double* b, const double* c, size_t count,
-           double* out) {
+TREEOP_INLINE void apply(Operation operation, const double* a, const double* b, const double* c,
+                         size_t count, double* out) {
   const auto each = [=](auto work) {
     for (size_t i = 0; i < count; ++i) out[i] = static_cast<double>(work(a[i], b[i], c[i]));
   };
@@ -41,6 +40,12 @@ void apply(Operation operation, const double* a, const double* b, const double* 
     case Operation::kEqual: return each([](D x, D y, D) { return x == y ? 1.0 : 0.0; });
     case Operation::kIsNan: return each([](D x, D, D) { return std::isnan(x) ? 1.0 : 0.0; });
     case Operation::kWhere: return each([](D x, D y, D z) { return x != 0 ? y : z; });
+    case Operation::kExpDouble: return each([](D x, D, D) { return std::exp(x); });
+    case Operation::kExpFloat:
+      return each([](D x, D, D) { return std::exp(static_cast<float>(x)); });
+    case Operation::kLog1pDouble: return each([](D x, D, D) { return std::log1p(x); });
+    case Operation::kLog1pFloat:
+      return each([](D x, D, D) { return std::log1p(static_cast<float>(x)); });
     default: return each([](D x, D, D) { return static_cast<float>(x); });
   }
 }
@@ -88,21 +93,38 @@ Formulas::Formulas(Attributes& attributes) : columns_(read_columns(attributes)) 
   }
 }
 
+double* Formulas::room_for(size_t count) const {
+  thread_local std::vector<double> room;
+  const size_t size = (first_read_slot() + read_columns_.size()) * count;
+  if (room.size() < size) room.resize(size);
+  return room.data();
+}
+
+void Formulas::take_steps(size_t count, double* slots) const {
+  const auto take = [&](auto rows) TREEOP_INLINE_LAMBDA {
+    const auto slot = [slots, rows](size_t index) { return slots + index * rows; };
+    size_t next = 0;
+    for (const double constant : constants_) std::fill_n(slot(next++), size_t{rows}, constant);
+    for (const auto& [operation, operands] : steps_) {
+      apply(operation, slot(operands[0]), slot(operands[1]), slot(operands[2]), rows, slot(next++));
+    }
+  };
+  // With a constant, the loops over a lone row vanish.
+  count == 1 ? take(std::integral_constant<size_t, 1>()) : take(count);
+}
+
 template <class In, class Out>
-void Formulas::do_tile(const In* rows, size_t count, Out* output, double* slots) const {
+void Formulas::do_tile(const In* rows, size_t count, Out* output) const {
   const size_t columns = columns_;
   const size_t width = width_;
+  double* const slots = room_for(count);
   const auto slot = [slots, count](size_t index) { return slots + index * count; };
-  size_t next = 0;
-  for (const double constant : constants_) std::fill_n(slot(next++), count, constant);
   for (size_t i = 0; i < read_columns_.size(); ++i) {
-    double* const own = slot(next + steps_.size() + i);
+    double* const own = slot(first_read_slot() + i);
     const In* const first = rows + read_columns_[i];
     for (size_t row = 0; row < count; ++row) own[row] = first[row * columns];
   }
-  for (const auto& [operation, operands] : steps_) {
-    apply(operation, slot(operands[0]), slot(operands[1]), slot(operands[2]), count, slot(next++));
-  }
+  take_steps(count, slots);
   for (const Copy copy : copies_) {
     for (size_t row = 0; row < count; ++row) {
       const In* const first = rows + row * columns + copy.column;
@@ -121,13 +143,11 @@ void Formulas::do_tile(const In* rows, size_t count, Out* output, double* slots)
 template <class Out>
 void Formulas::evaluate(const Rows& rows, Out* output, const ThreadPool& pool) const {
   check_columns(rows, columns_);
-  const size_t slots = constants_.size() + steps_.size() + read_columns_.size();
+  const size_t slots = first_read_slot() + read_columns_.size();
   const auto do_rows = [&](size_t first, size_t count) {
-    thread_local std::vector<double> room;
-    if (room.size() < slots * count) room.resize(slots * count);
     rows.slice(first, count).typed([&](const auto* values) {
       if constexpr (std::is_floating_point_v<std::remove_reference_t<decltype(*values)>>) {
-        do_tile(values, count, output + first * width_, room.data());
+        do_tile(values, count, output + first * width_);
       }
     });
   };

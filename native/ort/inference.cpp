@@ -144,6 +144,23 @@ void infer_linear_leaves(const OrtShapeInferContext* context) {
   set_output(context, 0, input_element(context), {count_rows(context), {kUnknown}});
 }
 
+void infer_ordered(const OrtShapeInferContext* context) {
+  const auto integer = [context](const char* name) {
+    const auto given = read_attribute<int64_t>(context, name, abi::AttributeType::kInt);
+    return given.empty() || given[0] < 1 ? kUnknown : given[0];
+  };
+  const Element real = integer("output_type") == static_cast<int64_t>(Element::kFloat)
+                           ? Element::kFloat
+                           : Element::kDouble;
+  const Dimension rows = count_rows(context);
+  const int64_t results = integer("n_results");
+  set_output(context, 0, real, {rows, {results}});
+  if (results == kUnknown) return;
+  const int64_t others = count_entries(context, "outputs").size - results;
+  if (others > 0) set_output(context, 1, Element::kInt64, {rows});
+  if (others > 1) set_output(context, 2, real, {rows, {others - 1}});
+}
+
 void infer_leaves(const OrtShapeInferContext* context) {
   set_output(context, 0, Element::kInt32,
              {count_rows(context), count_entries(context, "tree_roots")});

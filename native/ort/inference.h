@@ -13,6 +13,7 @@ void infer_counters(const OrtShapeInferContext* context);
 template <Element kOutput>
 void infer_formulas(const OrtShapeInferContext* context);
 void infer_linear_leaves(const OrtShapeInferContext* context);
+void infer_ordered(const OrtShapeInferContext* context);
 void infer_leaves(const OrtShapeInferContext* context);
 
 }  // namespace treeop

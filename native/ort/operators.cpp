@@ -1,6 +1,7 @@
 #include "ort/operators.h"
 
 #include "ort/inference.h"
+#include "ort/ordered_kernel.h"
 #include "ort/own_kernels.h"
 #include "ort/tree_kernel.h"
 
@@ -40,6 +41,12 @@ std::vector<Operator> all_operators() {
   for (const E real : {E::kFloat, E::kDouble}) {
     background.push_back({{real, E::kDouble, E::kDouble}, {E::kDouble}});
   }
+  std::vector<Signature> ordered;
+  for (const E input : {E::kFloat, E::kDouble}) {
+    for (const E real : {E::kFloat, E::kDouble}) {
+      ordered.push_back({{input, E::kDouble}, {real, E::kInt64, real}});
+    }
+  }
   const auto giving = [](E output) -> std::vector<Signature> {
     return {{{E::kFloat}, {output}}, {{E::kDouble}, {output}}};
   };
@@ -63,6 +70,7 @@ std::vector<Operator> all_operators() {
       {"ort_treeop", "DoubleFormulas", 1, giving(E::kDouble), infer_formulas<E::kDouble>,
        make_formulas},
       {"ort_treeop", "LinearLeaves", 1, linear, infer_linear_leaves, make_linear_leaves},
+      {"ort_treeop", "OrderedTrees", 1, ordered, infer_ordered, make_ordered, 1, 2},
   };
   for (const Operator& row : fused) add_numbered(table, row);
   return table;

@@ -18,6 +18,7 @@ struct Operator {
   void (*infer_outputs)(const OrtShapeInferContext*);
   std::unique_ptr<Kernel> (*make_kernel)(const Signature&, const KernelSetup&);
   size_t optional_inputs = 0;  // The last ones.
+  size_t optional_outputs = 0;
 };
 
 std::vector<Operator> all_operators();

@@ -86,9 +86,11 @@ abi::CustomOp callbacks() {
         index + own(self).row->optional_inputs >= own(self).types->inputs.size();
     return is_optional ? abi::Characteristic::kOptional : abi::Characteristic::kRequired;
   };
-  op.GetOutputCharacteristic = [](Op self, size_t) {
+  op.GetOutputCharacteristic = [](Op self, size_t index) {
     last_checked = &own(self);
-    return abi::Characteristic::kRequired;
+    const bool is_optional =
+        index + own(self).row->optional_outputs >= own(self).types->outputs.size();
+    return is_optional ? abi::Characteristic::kOptional : abi::Characteristic::kRequired;
   };
   op.GetInputTypeCount = [](Op self) { return shown(own(self), own(self).types->inputs); };
   op.GetInputType = [](Op self, size_t index) { return own(self).types->inputs[index]; };

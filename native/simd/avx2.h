@@ -97,6 +97,22 @@ struct Avx2Lanes<float> : Avx2Indices {
     _mm256_storeu_pd(totals, _mm256_add_pd(_mm256_loadu_pd(totals), sum.low));
     _mm256_storeu_pd(totals + 4, _mm256_add_pd(_mm256_loadu_pd(totals + 4), sum.high));
   }
+  static TREEOP_INLINE void add(Vector& sum, Vector weights) { sum = _mm256_add_ps(sum, weights); }
+  static TREEOP_INLINE void resume(Vector& sum, const double* totals) {
+    sum = load_rounded(totals);
+  }
+  static TREEOP_INLINE void resume(Sum& sum, const double* totals) {
+    sum = {_mm256_loadu_pd(totals), _mm256_loadu_pd(totals + 4)};
+  }
+  static TREEOP_INLINE void pause(Sum sum, double* totals) {
+    _mm256_storeu_pd(totals, sum.low);
+    _mm256_storeu_pd(totals + 4, sum.high);
+  }
+  static TREEOP_INLINE void pause(Vector sum, double* totals) {
+    pause(Sum{_mm256_cvtps_pd(_mm256_castps256_ps128(sum)),
+              _mm256_cvtps_pd(_mm256_extractf128_ps(sum, 1))},
+          totals);
+  }
   static TREEOP_INLINE Vector pick(const float* table, const uint8_t* codes) {
     uint64_t at = 0;
     std::memcpy(&at, codes, sizeof at);

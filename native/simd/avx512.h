@@ -99,6 +99,23 @@ struct Avx512Lanes<float> {
     _mm512_storeu_pd(totals + 8, _mm512_add_pd(_mm512_loadu_pd(totals + 8), sum.high));
   }
 
+  static TREEOP_INLINE void add(Vector& sum, Vector weights) { sum = _mm512_add_ps(sum, weights); }
+  static TREEOP_INLINE void resume(Vector& sum, const double* totals) {
+    sum = load_rounded(totals);
+  }
+  static TREEOP_INLINE void resume(Sum& sum, const double* totals) {
+    sum = {_mm512_loadu_pd(totals), _mm512_loadu_pd(totals + 8)};
+  }
+  static TREEOP_INLINE void pause(Sum sum, double* totals) {
+    _mm512_storeu_pd(totals, sum.low);
+    _mm512_storeu_pd(totals + 8, sum.high);
+  }
+  static TREEOP_INLINE void pause(Vector sum, double* totals) {
+    pause(Sum{_mm512_cvtps_pd(_mm512_castps512_ps256(sum)),
+              _mm512_cvtps_pd(_mm512_extractf32x8_ps(sum, 1))},
+          totals);
+  }
+
   // Four columns at a time: the loads place the rows, so only 4 by 4 squares need shuffling.
   static constexpr size_t kTileColumns = 4;
   static constexpr size_t kTileRows = 16;

@@ -96,6 +96,26 @@ struct NeonLanes<float> {
                                                       vld1_f64(table + codes[2 * i + 1])));
     }
   }
+  static TREEOP_INLINE void add(Vector& sum, Vector weights) {
+    for (size_t i = 0; i < 2; ++i) sum.val[i] = vaddq_f32(sum.val[i], weights.val[i]);
+  }
+  static TREEOP_INLINE void resume(Sum& sum, const double* totals) {
+    for (size_t i = 0; i < 4; ++i) sum.val[i] = vld1q_f64(totals + 2 * i);
+  }
+  static TREEOP_INLINE void resume(Vector& sum, const double* totals) {
+    for (size_t i = 0; i < 2; ++i, totals += 4) {
+      sum.val[i] = vcvt_high_f32_f64(vcvt_f32_f64(vld1q_f64(totals)), vld1q_f64(totals + 2));
+    }
+  }
+  static TREEOP_INLINE void pause(Sum sum, double* totals) {
+    for (size_t i = 0; i < 4; ++i) vst1q_f64(totals + 2 * i, sum.val[i]);
+  }
+  static TREEOP_INLINE void pause(Vector sum, double* totals) {
+    for (size_t i = 0; i < 2; ++i, totals += 4) {
+      vst1q_f64(totals, vcvt_f64_f32(vget_low_f32(sum.val[i])));
+      vst1q_f64(totals + 2, vcvt_high_f64_f32(sum.val[i]));
+    }
+  }
   static TREEOP_INLINE void flush(Sum sum, double* totals) {
     for (size_t i = 0; i < 4; ++i) {
       vst1q_f64(totals + 2 * i, vaddq_f64(vld1q_f64(totals + 2 * i), sum.val[i]));

@@ -77,7 +77,8 @@ struct PortableLanes {
     return turns;
   }
 
-  static TREEOP_INLINE void add(Sum& sum, const Vector& weights) {
+  template <class Real>
+  static TREEOP_INLINE void add(std::array<Real, kWidth>& sum, const Vector& weights) {
     for (size_t i = 0; i < kWidth; ++i) sum[i] += weights[i];
   }
   // For lanes that keep tables in registers, `add_halves` adds doubles given as their low and
@@ -90,6 +91,15 @@ struct PortableLanes {
   }
   static TREEOP_INLINE void flush(const Sum& sum, double* totals) {
     for (size_t i = 0; i < kWidth; ++i) totals[i] += sum[i];
+  }
+  // A sum that goes tree by tree, in a Sum or in a Vector of floats, waits in `totals`.
+  template <class Real>
+  static TREEOP_INLINE void resume(std::array<Real, kWidth>& sum, const double* totals) {
+    for (size_t i = 0; i < kWidth; ++i) sum[i] = static_cast<Real>(totals[i]);
+  }
+  template <class Real>
+  static TREEOP_INLINE void pause(const std::array<Real, kWidth>& sum, double* totals) {
+    for (size_t i = 0; i < kWidth; ++i) totals[i] = sum[i];
   }
 
   // Transposes kTileRows rows of kTileColumns columns.

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdio>
+#include <tuple>
+#include <utility>
 
 #include "base/elementary.h"
 #include "forest/readers.h"
@@ -147,6 +149,82 @@ TEST_CASE("sums keep their bits, whether or not their weights can be added as in
     const Input input(recipe.input, make_rows(recipe, 200, seeded(0)), recipe.columns);
     CHECK((run(Evaluator(forest, {&choose_instruction_set(""), Engine::kSliced}), input.rows) ==
            run(Evaluator(forest, {&portable::kRoutines, Engine::kWalker}), input.rows)));
+  }
+}
+
+class KeptSums final : public SumSink {
+ public:
+  KeptSums(size_t rows, size_t targets) : values(rows * targets), targets_(targets) {}
+  void write(size_t first_row, size_t rows, Sums sums) const override {
+    for (size_t i = 0; i < rows * targets_; ++i) {
+      values[first_row * targets_ + i] = sums.slot(i % targets_)[i / targets_];
+    }
+  }
+  mutable std::vector<double> values;
+
+ private:
+  size_t targets_;
+};
+
+// Adds each tree's own score in turn.
+std::vector<double> sums_by_tree(Draft model, const std::vector<double>& rows, size_t columns,
+                                 std::vector<double> sums, bool in_float) {
+  for (const Link root : std::exchange(model.roots, {})) {
+    model.roots = {root};
+    const std::vector<double> scores = scores_by_the_spec(model, rows, columns);
+    for (size_t i = 0; i < sums.size(); ++i) {
+      sums[i] = in_float ? static_cast<float>(sums[i]) + static_cast<float>(scores[i])
+                         : sums[i] + scores[i];
+    }
+  }
+  return sums;
+}
+
+TEST_CASE("every path can add tree by tree, in float and in double") {
+  for (uint64_t seed = 3000; seed < 3090; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    const bool in_float = seed % 3 == 0;
+    Recipe recipe = random_recipe(choose);
+    recipe.input = choose(2) == 0 ? Element::kFloat : Element::kDouble;
+    recipe.aggregate = Aggregate::kSum;
+    recipe.has_round_weights = false;
+    recipe.weight_octaves = 8;
+    if (seed % 10 == 0) std::tie(recipe.trees, recipe.most_splits) = std::pair{1100, 20};
+    recipe.trees += 1;
+    Draft model = grow(recipe, choose);
+    for (Vote& vote : model.leaves.items) {
+      vote.weight = seed % 3 == 2 ? vote.weight / 3 : static_cast<float>(vote.weight);
+    }
+    // Trees of all sizes are mixed, and some follow a twin.
+    const Link stump = Link::node(model.nodes.size());
+    DraftNode& split = model.nodes.emplace_back();
+    split.if_true = split.if_false = Link::leaf(0);
+    for (size_t i = 0; i <= recipe.trees / 4; ++i) {
+      const auto place = model.roots.begin() + static_cast<ptrdiff_t>(choose(model.roots.size()));
+      const Link added = i % 2 == 0 ? stump : *place;
+      model.roots.insert(place, added);
+    }
+    MemoryAttributes attributes = as_v5(model);
+    Tensor& weights = attributes.at<Tensor>("leaf_weights");
+    weights.element = in_float ? Element::kFloat : Element::kDouble;
+    const Forest forest = read_ordered(attributes, recipe.input);
+
+    const size_t rows = kRowCounts.at(choose(seed % 10 == 0 ? 5 : kRowCounts.size()));
+    const auto values = make_rows(recipe, rows, choose);
+    const Input input(recipe.input, values, recipe.columns);
+    const size_t targets = forest.scoring.targets;
+    std::vector<double> starts(rows * targets);
+    for (double& start : starts) start = static_cast<float>(choose(1000)) / 7;
+    const auto expected = sums_by_tree(model, values, recipe.columns, starts, in_float);
+    for (const Options& path : every_path()) {
+      CAPTURE(std::string(path.isa->name));
+      CAPTURE(static_cast<int>(path.engine));
+      const KeptSums found(rows, targets);
+      evaluate(Evaluator(forest, path), input.rows, {nullptr, nullptr, &found},
+               seed % 2 == 0 ? TestPool() : TestPool(3, 8), {starts.data(), targets});
+      CHECK((found.values == expected));
+    }
   }
 }
 

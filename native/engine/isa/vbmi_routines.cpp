@@ -7,7 +7,7 @@ namespace treeop::avx512_vbmi {
 
 InstructionSet improve(InstructionSet set) {
   set.add_by_lanes = add_by_lanes;
-  set.digits = {add_digits, 6, 8};
+  set.digits = {add_digits, 6, 8, false, true};
   set.has_vbmi = true;
   return set;
 }

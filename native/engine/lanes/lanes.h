@@ -106,9 +106,10 @@ TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, const uint8_t
 // Adds some chunks, which the plan covers, for each of `rows`.
 inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range chunks,
                          const Rows& rows, Sums sums) {
-  constexpr size_t kHeldGroups = 16;
+  constexpr size_t kWindowShapes = kWindowChunks * kChunkShapes;
   alignas(kCacheLine) uint8_t ranks[kMostLaneColumns] = {};
-  alignas(kCacheLine) uint8_t codes[kHeldGroups * kLanes];
+  alignas(kCacheLine) uint8_t codes[kWindowShapes + kLanes];
+  alignas(kCacheLine) uint8_t in_order[kWindowShapes];
   alignas(kCacheLine) uint8_t set_lines[kMostByteCodes / 8 * kLanes];
   RowRecords records;
   const unsigned bits = bits_for(plan.columns.size());
@@ -118,13 +119,13 @@ inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range ch
       records.find(plan, values);
     });
     for (Range some{chunks.first, chunks.first}; some.first < chunks.last; some.first = some.last) {
-      some.last =
-          std::min<uint32_t>(chunks.last, some.first + (kHeldGroups - 1) * kLanes / kChunkShapes);
-      const Range shapes = weights.shapes_of(some);
-      const size_t first_group = shapes.first / kLanes;
+      const Range window = plan.window_of(some.first);
+      some.last = std::min(chunks.last, window.last);
+      const Range swept = weights.shapes_of(plan.moved_lanes.empty() ? some : window);
+      const size_t first_group = (swept.first - plan.shapes.first) / kLanes;
       with_constant<8, Bytes::kFewestBits>(bits, [&](auto constant) TREEOP_INLINE_LAMBDA {
         const Bytes::Table<decltype(constant)::value> table(ranks);
-        for (size_t index = first_group; index * kLanes < shapes.last; ++index) {
+        for (size_t index = first_group; index * kLanes < swept.last - plan.shapes.first; ++index) {
           const LaneGroup group = plan.groups[index];
           const uint8_t* const lines = plan.lines.data() + group.first_line * kLanes;
           uint8_t* const found = codes + (index - first_group) * kLanes;
@@ -137,7 +138,16 @@ inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range ch
           });
         }
       });
-      add_leaves(weights, some, codes + shapes.first % kLanes, 1, 1, sums.from_row(row));
+      const uint8_t* found = codes + (swept.first - plan.shapes.first) % kLanes;
+      if (!plan.moved_lanes.empty()) {
+        const Range shapes = weights.shapes_of(some);
+        const uint32_t* const lanes = plan.moved_lanes.data() + (shapes.first - plan.shapes.first);
+        TREEOP_UNROLL(8)
+        for (size_t i = 0; i < shapes.size(); ++i)
+          in_order[i] = codes[lanes[i] - first_group * kLanes];
+        found = in_order;
+      }
+      add_leaves(weights, some, found, 1, 1, sums.from_row(row));
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <map>
+#include <numeric>
 
 namespace treeop {
 namespace {
@@ -23,9 +24,9 @@ struct DraftColumn {
   std::vector<double> thresholds;
 };
 
-std::vector<bool> used_conditions(const Conditions& conditions, size_t shapes) {
+std::vector<bool> used_conditions(const Conditions& conditions, Range shapes) {
   std::vector<bool> is_used(conditions.distinct.size());
-  for (size_t shape = 0; shape < shapes; ++shape) {
+  for (size_t shape = shapes.first; shape < shapes.last; ++shape) {
     for (const Conditions::Use& use : conditions.uses[shape]) is_used[use.condition] = true;
   }
   return is_used;
@@ -80,17 +81,17 @@ bool place_sets(const Blueprint& blueprint, const std::vector<bool>& is_used,
   return true;
 }
 
-void store_records(const Blueprint& blueprint, size_t shapes, const std::vector<Place>& places,
+void store_records(const Blueprint& blueprint, Range shapes, const std::vector<Place>& places,
                    LanesPlan& plan) {
-  for (size_t shape = 0; shape < shapes; ++shape) {
+  for (size_t shape = shapes.first; shape < shapes.last; ++shape) {
     for (const Conditions::Use& use : blueprint.conditions.uses[shape]) {
       const Condition& condition = blueprint.conditions.distinct[use.condition];
       if (condition.set == kNoSet) continue;
       const LaneCategories& own = plan.categories[places[use.condition].column];
-      const size_t line = plan.groups[shape / kLanes].first_set_line + use.middle / 8;
+      const size_t line = plan.groups[plan.lane_of(shape) / kLanes].first_set_line + use.middle / 8;
       const auto send_right = [&](size_t record) {
         plan.records[(own.first_record + record) * plan.record_bytes + line * kLanes +
-                     shape % kLanes] |= static_cast<uint8_t>(1U << (use.middle % 8));
+                     plan.lane_of(shape) % kLanes] |= static_cast<uint8_t>(1U << (use.middle % 8));
       };
       for (const double member : blueprint.forest.sets[condition.set]) {
         send_right(own.members.find(member));
@@ -112,38 +113,66 @@ uint32_t store_thresholds(const std::vector<double>& sorted, AlignedVector<Value
   return pivots;
 }
 
-std::vector<LaneGroup> form_groups(const std::vector<Shape>& shapes, size_t count) {
-  std::vector<LaneGroup> groups(ceil_div(count, kLanes), {0, 1, true});
-  for (size_t shape = 0; shape < count; ++shape) {
-    LaneGroup& group = groups[shape / kLanes];
+Range longest_of_byte_codes(const std::vector<Chunk>& chunks) {
+  Range longest;
+  for (Range run; run.last < chunks.size();) {
+    if (!chunks[run.last++].has_byte_codes) run.first = run.last;
+    if (run.size() > longest.size()) longest = run;
+  }
+  return longest;
+}
+
+// A group takes as long as its largest tree, so trees of a size go together.
+std::vector<uint32_t> lanes_by_size(const Blueprint& blueprint, const LanesPlan& plan) {
+  std::vector<uint32_t> order(plan.shapes.size());
+  std::iota(order.begin(), order.end(), plan.shapes.first);
+  const auto is_smaller = [&shapes = blueprint.shapes](uint32_t a, uint32_t b) {
+    return std::tie(shapes[a].codes, shapes[a].form) < std::tie(shapes[b].codes, shapes[b].form);
+  };
+  for (uint32_t chunk = plan.chunks.first; chunk < plan.chunks.last; chunk += kWindowChunks) {
+    const Range shapes = blueprint.weights.shapes_of(plan.window_of(chunk));
+    const auto first = order.begin() + (shapes.first - plan.shapes.first);
+    std::stable_sort(first, first + static_cast<ptrdiff_t>(shapes.size()), is_smaller);
+  }
+  if (std::is_sorted(order.begin(), order.end())) return {};
+  std::vector<uint32_t> lanes(order.size());
+  for (uint32_t lane = 0; lane < order.size(); ++lane)
+    lanes[order[lane] - plan.shapes.first] = lane;
+  return lanes;
+}
+
+std::vector<LaneGroup> form_groups(const std::vector<Shape>& shapes, const LanesPlan& plan) {
+  std::vector<LaneGroup> groups(ceil_div(plan.shapes.size(), kLanes), {0, 1, true});
+  for (size_t shape = plan.shapes.first; shape < plan.shapes.last; ++shape) {
+    LaneGroup& group = groups[plan.lane_of(shape) / kLanes];
     group.codes = std::max(group.codes, shapes[shape].codes);
     if (shapes[shape].form != Form::kComplete) group.is_complete = false;
   }
   return groups;
 }
 
-void store_lines(const Conditions& conditions, size_t shapes, const std::vector<Place>& places,
-                 LanesPlan& plan) {
-  for (size_t index = 0; index < plan.groups.size(); ++index) {
-    LaneGroup& group = plan.groups[index];
-    const size_t first = plan.lines.size();
-    const size_t width = (group.is_complete ? 2 : 3) * kLanes;
-    group.first_line = static_cast<uint32_t>(first / kLanes);
-    plan.lines.resize(first + (group.codes - 1) * width);
-    const auto lines_of = [&](size_t code) { return &plan.lines[first + (code - 1) * width]; };
+void store_lines(const Conditions& conditions, const std::vector<Place>& places, LanesPlan& plan) {
+  const auto width_of = [](const LaneGroup& group) { return (group.is_complete ? 2 : 3) * kLanes; };
+  const auto lines_of = [&](const LaneGroup& group, size_t code) {
+    return &plan.lines[group.first_line * kLanes + (code - 1) * width_of(group)];
+  };
+  for (LaneGroup& group : plan.groups) {
+    group.first_line = static_cast<uint32_t>(plan.lines.size() / kLanes);
+    plan.lines.resize(plan.lines.size() + (group.codes - 1) * width_of(group));
     for (size_t code = 1; code < group.codes; ++code) {
-      std::fill_n(lines_of(code) + kLanes, kLanes, kNeverRight);
+      std::fill_n(lines_of(group, code) + kLanes, kLanes, kNeverRight);
       if (!group.is_complete)
-        std::fill_n(lines_of(code) + 2 * kLanes, kLanes, static_cast<uint8_t>(code));
+        std::fill_n(lines_of(group, code) + 2 * kLanes, kLanes, static_cast<uint8_t>(code));
     }
-    for (size_t lane = 0; lane < kLanes && index * kLanes + lane < shapes; ++lane) {
-      for (const Conditions::Use& use : conditions.uses[index * kLanes + lane]) {
-        uint8_t* const entry = lines_of(use.middle) + lane;
-        const bool is_set = conditions.distinct[use.condition].set != kNoSet;
-        entry[0] = is_set ? 0 : places[use.condition].column;
-        entry[kLanes] = places[use.condition].rank;
-        if (!group.is_complete) entry[2 * kLanes] = static_cast<uint8_t>(use.high - 1);
-      }
+  }
+  for (size_t shape = plan.shapes.first; shape < plan.shapes.last; ++shape) {
+    const LaneGroup& group = plan.groups[plan.lane_of(shape) / kLanes];
+    for (const Conditions::Use& use : conditions.uses[shape]) {
+      uint8_t* const entry = lines_of(group, use.middle) + plan.lane_of(shape) % kLanes;
+      const bool is_set = conditions.distinct[use.condition].set != kNoSet;
+      entry[0] = is_set ? 0 : places[use.condition].column;
+      entry[kLanes] = places[use.condition].rank;
+      if (!group.is_complete) entry[2 * kLanes] = static_cast<uint8_t>(use.high - 1);
     }
   }
 }
@@ -152,14 +181,14 @@ void store_lines(const Conditions& conditions, size_t shapes, const std::vector<
 
 LanesPlan lay_out_lanes(const Blueprint& blueprint) {
   LanesPlan plan;
-  const std::vector<Chunk>& chunks = blueprint.weights.chunks;
-  while (plan.chunks < chunks.size() && chunks[plan.chunks].has_byte_codes) ++plan.chunks;
-  if (plan.chunks == 0) return {};
-  const size_t shapes = chunks[plan.chunks - 1].shapes.last;
+  plan.chunks = longest_of_byte_codes(blueprint.weights.chunks);
+  if (plan.chunks.size() == 0) return {};
+  const Range shapes = plan.shapes = blueprint.weights.shapes_of(plan.chunks);
+  if (blueprint.weights.order != Order::kOwn) plan.moved_lanes = lanes_by_size(blueprint, plan);
   std::vector<DraftColumn> columns;
   const std::vector<bool> is_used = used_conditions(blueprint.conditions, shapes);
   std::vector<Place> places(is_used.size());
-  plan.groups = form_groups(blueprint.shapes, shapes);
+  plan.groups = form_groups(blueprint.shapes, plan);
   if (!place_thresholds(blueprint.conditions, is_used, columns, places) ||
       !place_sets(blueprint, is_used, places, plan)) {
     return {};
@@ -171,7 +200,7 @@ LanesPlan lay_out_lanes(const Blueprint& blueprint) {
                                 : store_thresholds(column.thresholds, std::get<0>(plan.thresholds)),
                             column.nan_goes_right ? kNeverRight : uint8_t{0}});
   }
-  store_lines(blueprint.conditions, shapes, places, plan);
+  store_lines(blueprint.conditions, places, plan);
   store_records(blueprint, shapes, places, plan);
   shrink(plan.lines);
   return plan;

@@ -1,6 +1,7 @@
 // The lanes engine's tables. lanes.h explains the algorithm.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <tuple>
 #include <vector>
@@ -11,6 +12,7 @@
 namespace treeop {
 
 constexpr size_t kLanes = 64;
+constexpr uint32_t kWindowChunks = 64;
 constexpr size_t kMostLaneColumns = 256;
 // A rank is found by comparing with 16 pivots, then with the 16 thresholds of the run they pick.
 constexpr size_t kRun = 16;
@@ -45,7 +47,10 @@ struct LaneCategories {
 };
 
 struct LanesPlan {
-  uint32_t chunks = 0;  // It covers this many leading chunks.
+  Range chunks;  // Those that it covers.
+  Range shapes;
+  // For each of those shapes, if the sum goes tree by tree and that is not their order by size.
+  std::vector<uint32_t> moved_lanes;
   std::vector<LaneColumn> columns;
   std::tuple<AlignedVector<float>, AlignedVector<double>> thresholds;
   std::vector<LaneGroup> groups;
@@ -54,9 +59,18 @@ struct LanesPlan {
   AlignedVector<uint8_t> records;
   size_t record_bytes = 0;
 
+  // Counted through all the groups.
+  [[nodiscard]] size_t lane_of(size_t shape) const {
+    return moved_lanes.empty() ? shape - shapes.first : moved_lanes[shape - shapes.first];
+  }
+  // A row's codes are held for so many chunks at a time. No shape moves out of its window.
+  [[nodiscard]] Range window_of(uint32_t chunk) const {
+    const uint32_t first = chunk - (chunk - chunks.first) % kWindowChunks;
+    return {first, std::min(chunks.last, first + kWindowChunks)};
+  }
   [[nodiscard]] size_t bytes() const {
-    size_t total = bytes_in(columns, std::get<0>(thresholds), std::get<1>(thresholds), groups,
-                            lines, categories, records);
+    size_t total = bytes_in(moved_lanes, columns, std::get<0>(thresholds), std::get<1>(thresholds),
+                            groups, lines, categories, records);
     for (const LaneCategories& column : categories) total += column.members.bytes();
     return total;
   }

@@ -17,8 +17,9 @@ constexpr size_t kFewestBlockRows = 4;
 LanesPlan plan_lanes(const Blueprint& blueprint, Options options, std::vector<double>& cycles) {
   if (options.engine != Engine::kBest && options.engine != Engine::kLanes) return {};
   LanesPlan lanes = lay_out_lanes(blueprint);
-  if (lanes.chunks == 0) return {};
-  const uint32_t shapes = blueprint.weights.shapes_of({0, lanes.chunks}).last;
+  if (lanes.chunks.size() == 0) return {};
+  const uint32_t shapes = lanes.shapes.last - lanes.shapes.first;
+  const auto own_cycles = cycles.begin() + lanes.shapes.first;
   const auto columns = static_cast<double>(lanes.columns.size());
   const auto categories = static_cast<double>(lanes.categories.size());
   const costs::Slowness slowness = costs::slowness_of(*options.isa);
@@ -28,9 +29,9 @@ LanesPlan plan_lanes(const Blueprint& blueprint, Options options, std::vector<do
   double total = costs::kLanesColumn * columns + costs::kLanesCategory * categories +
                  costs::kScalarSum * shapes;
   for (const LaneGroup& group : lanes.groups) total += position * group.codes;
-  const double walking = std::accumulate(cycles.begin(), cycles.begin() + shapes, 0.0);
+  const double walking = std::accumulate(own_cycles, own_cycles + shapes, 0.0);
   if (total >= walking && options.engine != Engine::kLanes) return {};
-  std::fill_n(cycles.begin(), shapes, total / shapes);
+  std::fill_n(own_cycles, shapes, total / shapes);
   return lanes;
 }
 
@@ -66,7 +67,7 @@ Plan make_plan(const Forest& forest, Options options) {
   for (const Stage& stage : plan.sliced.stages) {
     plan.fewest_sliced_rows = std::min(plan.fewest_sliced_rows, stage.fewest_rows);
     for (uint32_t chunk = stage.chunks.first; chunk < stage.chunks.last; ++chunk) {
-      Engine engine = chunk < plan.lanes.chunks ? Engine::kLanes : Engine::kWalker;
+      Engine engine = plan.lanes.chunks.holds(chunk) ? Engine::kLanes : Engine::kWalker;
       if (stage.fewest_rows <= kBlockRows) engine = Engine::kSliced;
       const Range own = plan.weights.chunks[chunk].shapes;
       for (uint32_t shape = own.first; shape < own.last; ++shape) {

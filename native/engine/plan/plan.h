@@ -36,7 +36,7 @@ struct Plan {
 
   [[nodiscard]] double estimated_cycles(size_t rows) const;
   [[nodiscard]] bool runs_on_lanes(size_t rows) const {
-    return rows < fewest_sliced_rows && lanes.chunks == weights.chunks.size();
+    return rows < fewest_sliced_rows && lanes.chunks.size() == weights.chunks.size();
   }
   [[nodiscard]] size_t bytes() const {
     return weights.bytes() + walker.bytes() + lanes.bytes() + sliced.bytes() +

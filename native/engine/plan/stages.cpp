@@ -69,8 +69,8 @@ class StagePlanner {
   };
 
   [[nodiscard]] bool can_slice(uint32_t chunk) const {
-    return chunk < chunks_.size() && chunks_[chunk].shapes.last <= conditions_.uses.size() &&
-           engine_ != Engine::kLanes;
+    return chunk < chunks_.size() && engine_ != Engine::kLanes && engine_ != Engine::kWalker &&
+           blueprint_.shapes[chunks_[chunk].shapes.first].can_slice();
   }
 
   // False, with nothing changed, if the chunk does not fit.
@@ -154,7 +154,8 @@ class StagePlanner {
     }
     const bool may_slice = stage.chunks.size() != 0;
     if (!may_slice) {
-      stage.chunks.last = can_slice(first) ? first + 1 : static_cast<uint32_t>(chunks_.size());
+      uint32_t& last = stage.chunks.last = first + 1;
+      while (!can_slice(first) && last < chunks_.size() && !can_slice(last)) ++last;
     }
     const Range shapes = blueprint_.weights.shapes_of(stage.chunks);
     for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {

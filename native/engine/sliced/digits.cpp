@@ -19,8 +19,43 @@ double finest_bit(float weight) {
   return std::ldexp(mantissa & -mantissa, exponent - 24);
 }
 
-DigitRun store_run(const Weights& weights, Range terms, const DigitAdder& adder,
-                   AlignedVector<uint8_t>& bytes) {
+// Appends a table for each of the run's digits. `number` gives the entry for a code.
+template <class Number>
+void store_digits(const DigitRun& run, Term term, Number number, AlignedVector<uint8_t>& bytes) {
+  const size_t size = size_t{1} << run.bits;
+  bytes.resize(bytes.size() + run.digits * size);
+  uint8_t* const tables = &bytes[bytes.size() - run.digits * size];
+  for (size_t code = 0; code < size_t{1} << term.bits; ++code) {
+    const uint64_t whole = number(code);
+    for (size_t digit = 0; digit < run.digits; ++digit) {
+      tables[digit * size + code] = static_cast<uint8_t>(whole >> (8 * digit));
+    }
+  }
+}
+
+DigitRun store_bytes(const Weights& weights, const Chunk& chunk, Range terms,
+                     const DigitAdder& adder, AlignedVector<uint8_t>& bytes) {
+  const bool in_float = weights.order == Order::kTreesInFloat;
+  DigitRun run{bytes.size(), 0, 0, in_float ? 4U : 8U, 0, weights.order};
+  for (uint32_t index = terms.first; index < terms.last; ++index) {
+    run.bits = std::max<unsigned>(run.bits, weights.terms[index].bits);
+  }
+  if (!in_float && !(adder.joins_doubles && (chunk.has_doubles || run.bits > 7))) return {};
+  if (run.bits < adder.fewest_bits || run.bits > adder.most_bits) return {};
+  for (uint32_t index = terms.first; index < terms.last; ++index) {
+    const Term term = weights.terms[index];
+    const auto bits_of = [&](size_t code) -> uint64_t {
+      if (chunk.has_doubles) return bit_cast<uint64_t>(weights.doubles[term.table + code]);
+      const float weight = weights.floats[term.table + code];
+      return in_float ? bit_cast<uint32_t>(weight) : bit_cast<uint64_t>(double{weight});
+    };
+    store_digits(run, term, bits_of, bytes);
+  }
+  return run;
+}
+
+DigitRun store_integers(const Weights& weights, Range terms, const DigitAdder& adder,
+                        AlignedVector<uint8_t>& bytes) {
   DigitRun run;
   run.unit = std::numeric_limits<double>::max();
   std::vector<Lists<float>::Span> tables;
@@ -45,23 +80,15 @@ DigitRun store_run(const Weights& weights, Range terms, const DigitAdder& adder,
   if (run.bits < adder.fewest_bits || run.bits > adder.most_bits) return {};
   if (run.digits > kMostDigits || largest_sum / run.unit >= 0x1p51) return {};
 
-  const size_t size = size_t{1} << run.bits;
   run.tables = bytes.size();
-  for (const auto& table : tables) {
+  for (uint32_t index = 0; index < tables.size(); ++index) {
+    const auto table = tables[index];
     const double lowest = *std::min_element(table.begin(), table.end()) / run.unit;
     run.bias += lowest;
-    bytes.resize(bytes.size() + run.digits * size);
-    uint8_t* entry = &bytes[bytes.size() - run.digits * size];
-    for (const float weight : table) {
-      const auto number = static_cast<uint64_t>(weight / run.unit - lowest);
-      for (size_t digit = 0; digit < run.digits; ++digit) {
-        entry[digit * size] = static_cast<uint8_t>(number >> (8 * digit));
-      }
-      ++entry;
-    }
-  }
-  for (size_t entry = bytes.size(); adder.in_parts && entry-- > run.tables;) {
-    if ((entry - run.tables) % size >= 16) bytes[entry] ^= bytes[entry - 16];
+    const auto above_lowest = [&](size_t code) {
+      return static_cast<uint64_t>(table.first[code] / run.unit - lowest);
+    };
+    store_digits(run, weights.terms[terms.first + index], above_lowest, bytes);
   }
   return run;
 }
@@ -70,13 +97,21 @@ DigitRun store_run(const Weights& weights, Range terms, const DigitAdder& adder,
 
 DigitPlan plan_digits(const Weights& weights, const DigitAdder& adder) {
   DigitPlan plan;
+  const bool is_own = weights.order == Order::kOwn;
   for (const Chunk& chunk : weights.chunks) {
-    if (!chunk.has_byte_codes || chunk.has_doubles) continue;
+    if (!chunk.has_byte_codes || (is_own && chunk.has_doubles)) continue;
     for (uint32_t run = chunk.runs.first; run < chunk.runs.last; ++run) {
       const Range terms = weights.runs[run].terms;
-      if (terms.size() < kFewestTerms || terms.size() > kMostTerms) continue;
+      if (is_own && (terms.size() < kFewestTerms || terms.size() > kMostTerms)) continue;
       plan.runs.resize(weights.runs.size());
-      plan.runs[run] = store_run(weights, terms, adder, plan.bytes);
+      const DigitRun stored = plan.runs[run] =
+          is_own ? store_integers(weights, terms, adder, plan.bytes)
+                 : store_bytes(weights, chunk, terms, adder, plan.bytes);
+      if (stored.digits == 0 || !adder.in_parts) continue;
+      for (size_t entry = plan.bytes.size(); entry-- > stored.tables;) {
+        if ((entry - stored.tables) % (size_t{1} << stored.bits) >= 16)
+          plan.bytes[entry] ^= plan.bytes[entry - 16];
+      }
     }
   }
   shrink(plan.bytes);

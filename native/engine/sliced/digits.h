@@ -5,6 +5,9 @@
 // base 256, and a digit is looked up and added for a whole register of rows at once.
 //
 // A run whose weights span too many powers of two keeps the ordinary sum.
+//
+// A sum that goes tree by tree must round at each step. There the digits are the bytes of the float
+// or double itself, and those that are looked up are put together again, and then added.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +27,7 @@ struct DigitRun {
   double unit = 0;
   unsigned digits = 0;  // 0 if the run does not qualify.
   unsigned bits = 0;
+  Order order = Order::kOwn;
 };
 
 struct DigitPlan {
@@ -34,12 +38,23 @@ struct DigitPlan {
 using AddDigits = void(const DigitRun& run, const uint8_t* tables, const Term* terms, size_t count,
                        const uint8_t (*codes)[kBlockRows], size_t rows, double* totals);
 
+// What holds the running sums of a vector of rows.
+template <class Lanes, bool kInFloat>
+struct SumOf {
+  using Type = typename Lanes::Sum;
+};
+template <class Lanes>
+struct SumOf<Lanes, true> {
+  using Type = typename Lanes::Vector;
+};
+
 // How an instruction set adds digits, if it does.
 struct DigitAdder {
   AddDigits* add = nullptr;
   unsigned fewest_bits = 0, most_bits = 0;  // Beyond these, the ordinary sum is as fast.
   // Each entry is stored XORed with the one 16 before, as Avx2Bytes::Table explains.
   bool in_parts = false;
+  bool joins_doubles = false;  // That beats the ordinary look-up of doubles.
 };
 
 DigitPlan plan_digits(const Weights& weights, const DigitAdder& adder);

@@ -7,9 +7,16 @@
 namespace treeop::TREEOP_ISA {
 
 // The running sums of a few vectors of rows. They stay in registers while a target's terms go by.
-template <class Lanes, bool kDoubles>
+template <class Lanes, bool kDoubles, Order kOrder>
 class HeldSums {
  public:
+  explicit TREEOP_INLINE HeldSums(const double* totals) {
+    if constexpr (kOrder != Order::kOwn) {
+      TREEOP_UNROLL(8)
+      for (size_t i = 0; i < kVectors; ++i) Lanes::resume(sums_[i], totals + i * Lanes::kWidth);
+    }
+  }
+
   template <unsigned kBits>
   TREEOP_INLINE void add(const Weights& weights, size_t table, const uint8_t* codes) {
     using Table = typename Lanes::template Table<kBits>;
@@ -31,15 +38,21 @@ class HeldSums {
 
   TREEOP_INLINE void flush(double* totals) const {
     TREEOP_UNROLL(8)
-    for (size_t i = 0; i < kVectors; ++i) Lanes::flush(sums_[i], totals + i * Lanes::kWidth);
+    for (size_t i = 0; i < kVectors; ++i) {
+      if constexpr (kOrder == Order::kOwn) {
+        Lanes::flush(sums_[i], totals + i * Lanes::kWidth);
+      } else {
+        Lanes::pause(sums_[i], totals + i * Lanes::kWidth);
+      }
+    }
   }
 
  private:
   static constexpr size_t kVectors = Isa::kHeldRows / Lanes::kWidth;
-  typename Lanes::Sum sums_[kVectors] = {};
+  typename SumOf<Lanes, kOrder == Order::kTreesInFloat>::Type sums_[kVectors] = {};
 };
 
-template <bool kDoubles>
+template <bool kDoubles, Order kOrder>
 TREEOP_APART void add_byte_codes(const SlicedBlock& block, const Chunk& chunk, Sums sums) {
   constexpr unsigned kMostBits = std::min(Isa::Lanes<float>::kMemoryBits, 8U);
   const Weights& weights = block.weights;
@@ -54,7 +67,7 @@ TREEOP_APART void add_byte_codes(const SlicedBlock& block, const Chunk& chunk, S
       continue;
     }
     for (size_t row = 0; row < block.rows.count; row += Isa::kHeldRows) {
-      HeldSums<Isa::Lanes<float>, kDoubles> held;
+      HeldSums<Isa::Lanes<float>, kDoubles, kOrder> held(totals + row);
       for (const Term* term = terms + run.terms.first; term != terms + run.terms.last; ++term) {
         const uint8_t* const codes = block.scratch.byte_codes[term->shape] + row;
         with_constant<kMostBits>(term->bits, [&](auto bits) TREEOP_INLINE_LAMBDA {
@@ -75,10 +88,14 @@ inline void add_by_slices(const SlicedBlock& block, uint32_t index, Sums sums) {
     add_leaves(weights, {index, index + 1}, block.scratch.codes[0], kBlockRows, rows, sums);
   } else if (chunk.storage != Storage::kTerms) {
     add_leaves(weights, {index, index + 1}, block.scratch.byte_codes[0], kBlockRows, rows, sums);
-  } else if (chunk.has_doubles) {
-    add_byte_codes<true>(block, chunk, sums);
   } else {
-    add_byte_codes<false>(block, chunk, sums);
+    with_order(weights.order, [&](auto constant) {
+      constexpr Order kOrder = decltype(constant)::value;
+      if constexpr (kOrder != Order::kTreesInFloat) {
+        if (chunk.has_doubles) return add_byte_codes<true, kOrder>(block, chunk, sums);
+      }
+      add_byte_codes<false, kOrder>(block, chunk, sums);
+    });
   }
 }
 

@@ -10,7 +10,27 @@
 
 namespace treeop::TREEOP_ISA {
 
-template <class Code>
+// A run's sum for one row: from 0 in our own order, and else from its slot.
+template <Order kOrder>
+class RunningSum {
+ public:
+  RunningSum() = default;
+  explicit TREEOP_INLINE RunningSum(double slot)
+      : sum_(kOrder == Order::kOwn ? 0 : static_cast<Real>(slot)) {}
+  template <class Weight>
+  TREEOP_INLINE void add(Weight weight) {
+    sum_ += static_cast<Real>(weight);
+  }
+  TREEOP_INLINE void flush(double& slot) const {
+    slot = kOrder == Order::kOwn ? slot + sum_ : sum_;
+  }
+
+ private:
+  using Real = std::conditional_t<kOrder == Order::kTreesInFloat, float, double>;
+  Real sum_ = 0;
+};
+
+template <class Code, Order kOrder>
 struct LeafAdder {
   const Weights& weights;
   const Code* codes;  // Of shape `s` for row `r`: codes[s * stride + r].
@@ -21,12 +41,15 @@ struct LeafAdder {
   TREEOP_INLINE void add(Range chunks) {
     for (uint32_t index = chunks.first; index < chunks.last; ++index) {
       const Chunk& chunk = weights.chunks[index];
-      if (rows == 1 && stride == 1 && index + kTogether <= chunks.last && are_alike(&chunk)) {
-        chunk.has_doubles ? add_together(&chunk, weights.doubles.data())
-                          : add_together(&chunk, weights.floats.data());
-        index += kTogether - 1;
-        codes += kTogether * kChunkShapes;
-        continue;
+      if (rows == 1 && stride == 1 && chunk.is_plain) {
+        const size_t most = chunks.last - index;
+        const size_t count = chunk.has_doubles ? add_plain(&chunk, most, weights.doubles.data())
+                                               : add_plain(&chunk, most, weights.floats.data());
+        if (count != 0) {
+          index += static_cast<uint32_t>(count - 1);
+          codes += count * kChunkShapes;
+          continue;
+        }
       }
       if (chunk.storage == Storage::kVotes) {
         add_votes(chunk);
@@ -40,14 +63,44 @@ struct LeafAdder {
   }
 
  private:
-  // For a lone row, a chunk is one chain of additions, so several are added side by side.
-  static constexpr uint32_t kTogether = 4;
-
-  static TREEOP_INLINE bool are_alike(const Chunk* chunks) {
-    return std::all_of(chunks, chunks + kTogether, [chunks](const Chunk& chunk) {
-      return chunk.is_plain && chunk.has_doubles == chunks->has_doubles;
-    });
+  // For a lone row, takes several plain chunks at once. Returns how many.
+  template <class Weight>
+  TREEOP_INLINE size_t add_plain(const Chunk* chunks, size_t most, const Weight* tables) const {
+    if constexpr (kOrder != Order::kOwn) return add_chained(chunks, most, tables);
+    if (most < kTogether) return 0;
+    for (size_t i = 1; i < kTogether; ++i) {
+      if (!are_alike(*chunks, chunks[i])) return 0;
+    }
+    add_together(chunks, tables);
+    return kTogether;
   }
+
+  static TREEOP_INLINE bool are_alike(const Chunk& first, const Chunk& next) {
+    return next.is_plain && next.has_doubles == first.has_doubles;
+  }
+
+  // Each addition waits for the one before, so the sum stays in a register from chunk to chunk.
+  template <class Weight>
+  TREEOP_INLINE size_t add_chained(const Chunk* chunks, size_t most, const Weight* tables) const {
+    const TermRun* const runs = weights.runs.data() + chunks->runs.first;
+    const Term* const terms = weights.terms.data() + runs->terms.first;
+    double& slot = *sums.slot(runs->target);
+    RunningSum<kOrder> sum(slot);
+    size_t count = 0;
+    do {
+      TREEOP_UNROLL(16)
+      for (size_t shape = 0; shape < kChunkShapes; ++shape) {
+        const size_t term = count * kChunkShapes + shape;
+        sum.add((tables + terms[term].table)[codes[term]]);
+      }
+    } while (++count < most && are_alike(*chunks, chunks[count]) &&
+             runs[count].target == runs->target);
+    sum.flush(slot);
+    return count;
+  }
+
+  // In our own order each chunk is a chain of its own, so several are added side by side.
+  static constexpr uint32_t kTogether = 4;
 
   template <class Weight>
   TREEOP_INLINE void add_together(const Chunk* chunks, const Weight* tables) const {
@@ -65,7 +118,9 @@ struct LeafAdder {
 
   template <class Weight>
   TREEOP_INLINE void add_tables(const Chunk& chunk, const Weight* tables) const {
-    if (chunk.storage == Storage::kVectors) return add_vectors(chunk, tables);
+    if constexpr (kOrder != Order::kTreesInFloat) {
+      if (chunk.storage == Storage::kVectors) return add_vectors(chunk, tables);
+    }
     for (uint32_t index = chunk.runs.first; index < chunk.runs.last; ++index) {
       const TermRun run = weights.runs[index];
       double* const slot = sums.slot(run.target + chunk.slot_shift);
@@ -77,13 +132,14 @@ struct LeafAdder {
 
   template <size_t kRows, class Weight>
   TREEOP_INLINE void add_terms(Range terms, const Weight* tables, size_t row, double* slot) const {
-    double sum[kRows] = {};
+    RunningSum<kOrder> sum[kRows];
+    for (size_t i = 0; i < kRows; ++i) sum[i] = RunningSum<kOrder>(slot[row + i]);
     const Term* const last = weights.terms.data() + terms.last;
     for (const Term* term = weights.terms.data() + terms.first; term != last; ++term) {
       const Code* const code = codes + term->shape * stride + row;
-      for (size_t i = 0; i < kRows; ++i) sum[i] += (tables + term->table)[code[i]];
+      for (size_t i = 0; i < kRows; ++i) sum[i].add((tables + term->table)[code[i]]);
     }
-    for (size_t i = 0; i < kRows; ++i) slot[row + i] += sum[i];
+    for (size_t i = 0; i < kRows; ++i) sum[i].flush(slot[row + i]);
   }
 
   template <class Weight>
@@ -97,21 +153,32 @@ struct LeafAdder {
         constexpr size_t kUnits = decltype(units)::value;
         for (size_t row = 0; row < rows; ++row) {
           Isa::Doubles<kUnits> sum;
+          double* const slots = sums.slot(first + chunk.slot_shift) + row;
+          if constexpr (kOrder != Order::kOwn) {
+            double starts[kUnits * kVectorUnit] = {};
+            for (size_t i = 0; i < targets; ++i) starts[i] = slots[i * sums.stride];
+            sum.add(starts);
+          }
           for (size_t shape = 0; shape < shapes; ++shape) {
             sum.add(tables + first_leaf[shape] + codes[shape * stride + row] * width + first);
           }
           double values[kUnits * kVectorUnit];
           sum.store(values);
-          double* slot = sums.slot(first + chunk.slot_shift) + row;
-          for (size_t i = 0; i < targets; ++i, slot += sums.stride) *slot += values[i];
+          for (size_t i = 0; i < targets; ++i) {
+            double& slot = slots[i * sums.stride];
+            slot = kOrder == Order::kOwn ? slot + values[i] : values[i];
+          }
         }
       });
     }
   }
 
   void add_votes(const Chunk& chunk) const {
-    if (weights.aggregate <= Aggregate::kSum) {
-      return combine_votes(chunk, [](double sum, double weight) { return sum + weight; });
+    if (kOrder != Order::kOwn || weights.aggregate <= Aggregate::kSum) {
+      return combine_votes(chunk, [](double sum, double weight) {
+        // The sum of two floats, rounded to double and again to float, is their sum in float.
+        return kOrder == Order::kTreesInFloat ? static_cast<float>(sum + weight) : sum + weight;
+      });
     }
     const bool is_min = weights.aggregate == Aggregate::kMin;
     combine_votes(chunk, [is_min](double best, double weight) {
@@ -138,11 +205,14 @@ struct LeafAdder {
 template <class Code>
 TREEOP_APART void add_leaves(const Weights& weights, Range chunks, const Code* codes, size_t stride,
                              size_t rows, Sums sums) {
-  if (stride == 1) {  // One row. With constants, the loops over rows vanish.
-    LeafAdder<Code>{weights, codes, 1, 1, sums}.add(chunks);
-  } else {
-    LeafAdder<Code>{weights, codes, stride, rows, sums}.add(chunks);
-  }
+  with_order(weights.order, [&](auto order) TREEOP_INLINE_LAMBDA {
+    using Adder = LeafAdder<Code, decltype(order)::value>;
+    if (stride == 1) {  // One row. With constants, the loops over rows vanish.
+      Adder{weights, codes, 1, 1, sums}.add(chunks);
+    } else {
+      Adder{weights, codes, stride, rows, sums}.add(chunks);
+    }
+  });
 }
 
 }  // namespace treeop::TREEOP_ISA

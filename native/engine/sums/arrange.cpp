@@ -16,7 +16,7 @@ constexpr size_t kSegmentLeaves = 4096;
 // Each slot is cleared and added up for every row, so those of later segments are rationed.
 constexpr size_t kSpareSlots = 64;
 
-// Shapes of one kind can share a chunk. The engines rely on the smaller trees coming first.
+// Shapes of one kind can share a chunk. In our own order, the smaller trees come first.
 auto kind(const SurveyedShape& entry) {
   return std::make_tuple(!entry.shape.can_slice(), !entry.shape.has_byte_codes(), entry.storage);
 }
@@ -32,14 +32,17 @@ class Arranger {
   Arranger(const Forest& forest, const Shapes& structure)
       : forest_(forest), structure_(structure), last_seen_(forest.scoring.targets) {
     weights_.aggregate = forest.scoring.aggregate;
+    weights_.order = forest.scoring.order;
     weights_.targets = forest.scoring.targets;
   }
 
   Weights run(std::vector<Shape>& shapes) {
     for (Shape& shape : shapes) entries_.push_back(survey(std::move(shape)));
-    std::stable_sort(
-        entries_.begin(), entries_.end(),
-        [](const SurveyedShape& a, const SurveyedShape& b) { return order(a) < order(b); });
+    if (weights_.order == Order::kOwn) {
+      std::stable_sort(
+          entries_.begin(), entries_.end(),
+          [](const SurveyedShape& a, const SurveyedShape& b) { return order(a) < order(b); });
+    }
     for (uint32_t first = 0; first < entries_.size(); first = weights_.chunks.back().shapes.last) {
       add_chunk(first);
     }
@@ -87,10 +90,26 @@ class Arranger {
     const bool each_copy_has_one = columns <= entry.shape.copies.size();
     const size_t room = votes * (entry.shape.has_byte_codes() ? 16 : 6);
     if (columns > 2 && weights_.targets > 2 &&
-        weights_.vector_width() * entry.shape.leaves <= room) {
+        weights_.vector_width() * entry.shape.leaves <= room && may_merge(entry.shape)) {
       return Storage::kVectors;
     }
     return columns <= 2 || each_copy_has_one ? Storage::kTerms : Storage::kVotes;
+  }
+
+  // A vector holds the sum of the copies' weights for a target, and is added in double.
+  [[nodiscard]] bool may_merge(const Shape& shape) const {
+    if (weights_.order != Order::kTreesInDouble) return weights_.order == Order::kOwn;
+    std::vector<bool> is_taken(shape.codes * weights_.targets);
+    for (size_t copy = 0; copy < shape.copies.size(); ++copy) {
+      for (const auto [leaf, code] : structure_.unfold(shape, copy).leaves) {
+        for (const Vote& vote : forest_.leaves[leaf]) {
+          if (!counts(vote, forest_.scoring)) continue;
+          if (is_taken[code * weights_.targets + vote.target]) return false;
+          is_taken[code * weights_.targets + vote.target] = true;
+        }
+      }
+    }
+    return true;
   }
 
   void add_chunk(uint32_t first) {
@@ -116,7 +135,8 @@ class Arranger {
   bool cut_segments(size_t count) {
     const auto targets = static_cast<uint32_t>(forest_.scoring.targets);
     const size_t chunks = weights_.chunks.size();
-    count = forest_.scoring.adds() ? std::clamp<size_t>(chunks, 1, count) : 1;
+    const bool can_cut = forest_.scoring.adds() && weights_.order == Order::kOwn;
+    count = can_cut ? std::clamp<size_t>(chunks, 1, count) : 1;
     weights_.segments.clear();
     weights_.slots = 0;
     for (size_t index = 0; index < count; ++index) {

@@ -1,12 +1,15 @@
-// The leaves' weights, and the one order in which they are added.
+// The leaves' weights, and the order in which they are added.
 //
 // The order depends on the forest alone, so every engine, batch size, thread count and
-// instruction set gives the same bits:
+// instruction set gives the same bits. Our own order, which is the quickest, is this:
 //   1. Shapes are sorted, and cut into chunks of at most 16.
 //   2. A chunk's weights for one target are summed from 0 in order, and that sum is added to the
 //      target's slot. If the chunk stores votes, each is added straight to its slot.
 //   3. Consecutive chunks form a segment, with slots of its own, so that threads can share a row.
 //      A target's score is its slots added in order.
+//
+// To repeat a trainer's sums, the shapes stay as they come, there is one segment, and each weight
+// is added straight to its slot, in float or in double.
 #pragma once
 
 #include <cmath>
@@ -14,6 +17,7 @@
 #include <vector>
 
 #include "base/aligned.h"
+#include "base/hints.h"
 #include "forest/shapes.h"
 #include "simd/mask.h"
 
@@ -24,6 +28,7 @@ constexpr size_t kChunkShapes = 16;
 struct Range {
   uint32_t first = 0, last = 0;
   [[nodiscard]] size_t size() const { return last - first; }
+  [[nodiscard]] bool holds(uint32_t index) const { return first <= index && index < last; }
 };
 
 // What one tree gives one target: a table with a weight for each leaf code.
@@ -70,6 +75,7 @@ struct Weights {
   size_t slots = 0;
   size_t targets = 0;
   Aggregate aggregate = Aggregate::kSum;
+  Order order = Order::kOwn;
 
   std::vector<TermRun> runs;
   std::vector<Term> terms;
@@ -104,6 +110,20 @@ struct Sums {
   [[nodiscard]] double* slot(size_t index) const { return values + index * stride; }
   [[nodiscard]] Sums from_row(size_t row) const { return {values + row, stride}; }
 };
+
+// What each row's sums start at, if not at 0. With a stride of 0, all rows share one set of values.
+struct Starts {
+  const double* values = nullptr;
+  size_t stride = 0;
+};
+
+// Calls `use` with the order as a compile-time constant.
+template <class Use>
+TREEOP_INLINE void with_order(Order order, Use&& use) {
+  with_constant<2>(static_cast<unsigned>(order), [&](auto number) TREEOP_INLINE_LAMBDA {
+    use(std::integral_constant<Order, static_cast<Order>(decltype(number)::value)>());
+  });
+}
 
 // Under MIN and MAX, a slot that no leaf has reached holds this NaN. No weight does.
 constexpr uint64_t kUnreached = 0x7ff8'0000'0000'0001U;
