@@ -47,7 +47,9 @@ add_library(
   native/engine/sums/store.cpp
   native/engine/walker/layout.cpp
   native/engine/walker/sets.cpp
-  native/fused/counters.cpp
+  native/fused/counters/counters.cpp
+  native/fused/counters/grids.cpp
+  native/fused/counters/tables.cpp
   native/fused/formulas.cpp
   native/fused/linear_leaves.cpp
   native/explain/background_shap.cpp

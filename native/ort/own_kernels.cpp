@@ -6,7 +6,7 @@
 #include "explain/background_shap.h"
 #include "explain/leaves.h"
 #include "explain/shap.h"
-#include "fused/counters.h"
+#include "fused/counters/counters.h"
 #include "fused/formulas.h"
 #include "fused/linear_leaves.h"
 #include "ort/kernel_attributes.h"

@@ -8,7 +8,7 @@
 
 #include "forest/limits.h"
 #include "forest/readers.h"
-#include "fused/counters.h"
+#include "fused/counters/counters.h"
 #include "fused/formulas.h"
 #include "fused/linear_leaves.h"
 #include "tests/explaining.h"
