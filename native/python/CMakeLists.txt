@@ -14,15 +14,15 @@ execute_process(
 
 python_add_library(
   _binding MODULE ${stable_abi} WITH_SOABI
-  arrow.cpp
   city_hash.cpp
   codes.cpp
-  columns.cpp
+  frames.cpp
   module.cpp
-  reader.cpp
+  rows.cpp
   session.cpp
   shortcut.cpp
-  values.cpp)
+  values.cpp
+  vectors.cpp)
 target_include_directories(_binding SYSTEM PRIVATE "${numpy_include}")
 if(NOT MSVC)
   # python.h says why there are no exceptions. Without them, no C++ runtime is needed either.

@@ -1,7 +1,9 @@
-// Columns of text from Arrow, Polars and pandas, read in place through Arrow's C data interface.
+// Arrow's C stream interface, through which Arrow, Polars and pandas lend their columns.
 #pragma once
 
-#include "python/cells.h"
+#include <cstdint>
+
+#include "python/python.h"
 
 namespace treeop::python {
 
@@ -30,55 +32,48 @@ struct ArrowArrayStream {
   void* private_data;
 };
 
-// Goes through a column's chunks.
-class ArrowTexts {
+// Goes through the chunks of a column or a table. Both methods may fail without an error.
+class ArrowChunks {
  public:
-  ArrowTexts() = default;
-  ArrowTexts(const ArrowTexts&) = delete;
-  ArrowTexts& operator=(const ArrowTexts&) = delete;
-  ~ArrowTexts() { drop_chunk(); }
-
-  // Fails without an error if the column holds anything but text. A null reads as `missing`.
-  [[nodiscard]] bool open(PyObject* column, PyObject* missing);
-  // Fails without an error after the last chunk.
-  [[nodiscard]] bool next_chunk();
-
-  [[nodiscard]] npy_intp size() const { return chunk_.length; }
-
-  [[nodiscard]] TREEOP_INLINE Cell operator[](npy_intp row) const {
-    row += chunk_.offset;
-    const auto* const valid = buffer<uint8_t>(0);
-    if (valid != nullptr && (valid[row / 8] >> row % 8 & 1) == 0) return missing_;
-    if (layout_ == kOffsets64) return between(buffer<int64_t>(1) + row);
-    if (layout_ == kOffsets32) return between(buffer<int32_t>(1) + row);
-    // A view is a size, and then a short text itself, or its start, its buffer and its offset.
-    const int32_t* const view = buffer<int32_t>(1) + 4 * row;
-    const char* const text = view[0] <= 12 ? reinterpret_cast<const char*>(view + 1)
-                                           : buffer<char>(2 + view[2]) + view[3];
-    return Cell::of_text({text, static_cast<size_t>(view[0])});
+  ArrowChunks() = default;
+  ArrowChunks(const ArrowChunks&) = delete;
+  ArrowChunks& operator=(const ArrowChunks&) = delete;
+  ~ArrowChunks() {
+    release(chunk);
+    release(schema);
   }
+
+  [[nodiscard]] bool open(PyObject* lender) {
+    static PyObject* const name = PyUnicode_InternFromString("__arrow_c_stream__");
+    if (name != nullptr) capsule_ = Ref(PyObject_CallMethodObjArgs(lender, name, nullptr));
+    if (!capsule_) {
+      // An old release lacks the method.
+      if (PyErr_ExceptionMatches(PyExc_AttributeError) != 0) PyErr_Clear();
+      return false;
+    }
+    stream_ =
+        static_cast<ArrowArrayStream*>(PyCapsule_GetPointer(capsule_.get(), "arrow_array_stream"));
+    return stream_ != nullptr && stream_->get_schema(stream_, &schema) == 0;
+  }
+
+  [[nodiscard]] bool next() {
+    release(chunk);
+    return stream_ != nullptr && stream_->get_next(stream_, &chunk) == 0 &&
+           chunk.release != nullptr;
+  }
+
+  ArrowSchema schema{};
+  ArrowArray chunk{};
 
  private:
-  enum Layout : uint8_t { kOffsets32, kOffsets64, kViews };
-
-  template <class T>
-  [[nodiscard]] const T* buffer(int index) const {
-    return static_cast<const T*>(chunk_.buffers[index]);
+  template <class Lent>
+  static void release(Lent& lent) {
+    if (lent.release != nullptr) lent.release(&lent);
+    lent = {};
   }
-
-  template <class Offset>
-  [[nodiscard]] Cell between(const Offset* ends) const {
-    const auto size = static_cast<size_t>(ends[1] - ends[0]);
-    return Cell::of_text({size == 0 ? "" : buffer<char>(2) + ends[0], size});
-  }
-
-  void drop_chunk();
 
   Ref capsule_;
   ArrowArrayStream* stream_ = nullptr;
-  ArrowArray chunk_{};
-  Layout layout_ = kOffsets32;
-  Cell missing_;
 };
 
 }  // namespace treeop::python

@@ -46,10 +46,15 @@ struct Cell {
     return {kObject, value};
   }
 
+  static PyObject* object_at(const char* data) {
+    auto* const value = load<PyObject*>(data);
+    return value != nullptr ? value : Py_None;
+  }
+
   // Reads a cell of an array that `can_read`, as its `tolist` would.
   static TREEOP_INLINE Cell at(const char* data, int type) {
     switch (type) {
-      case NPY_OBJECT: return of(load<PyObject*>(data) ? load<PyObject*>(data) : Py_None);
+      case NPY_OBJECT: return of(object_at(data));
       case NPY_DOUBLE: return of_float(load<double>(data));
       case NPY_FLOAT: return of_float(load<float>(data));
       case NPY_BOOL: return {kObject, *data != 0 ? Py_True : Py_False};

@@ -10,8 +10,6 @@ namespace treeop::python {
 uint64_t city_hash(std::string_view text);
 
 // Signed, as model files hold it.
-inline int32_t catboost_hash(std::string_view text) {
-  return static_cast<int32_t>(static_cast<uint32_t>(city_hash(text)));
-}
+inline int32_t catboost_hash(uint64_t city) { return static_cast<int32_t>(city); }
 
 }  // namespace treeop::python

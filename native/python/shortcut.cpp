@@ -16,9 +16,9 @@ Ref after_failed_run() {
 
 bool Shortcut::init(PyObject* arguments) {
   PyObject *session = nullptr, *reader = nullptr, *inputs = nullptr, *outputs = nullptr;
-  if (PyArg_ParseTuple(arguments, "O!O!OOpOOn", Class<Session>::type, &session, Class<Reader>::type,
-                       &reader, &inputs, &outputs, &may_refuse_, &finish_, &find_picks_,
-                       &brief_rows_) == 0 ||
+  if (PyArg_ParseTuple(arguments, "O!O!OOpOOn", Class<Session>::type, &session,
+                       Class<RowReader>::type, &reader, &inputs, &outputs, &may_refuse_, &finish_,
+                       &find_picks_, &brief_rows_) == 0 ||
       !input_names_.read(inputs) || !output_names_.read(outputs)) {
     return false;
   }
@@ -26,7 +26,7 @@ bool Shortcut::init(PyObject* arguments) {
     return PyErr_Format(PyExc_ValueError, "a shortcut needs one input and an output") != nullptr;
   }
   session_ = &Class<Session>::of(session);
-  reader_ = &Class<Reader>::of(reader);
+  reader_ = &Class<RowReader>::of(reader);
   const Ref row = reader_->blank_matrix(1);
   return row && row_.view(row.get()) && row_outputs_.values.allocate(output_names_.pointers.size());
 }

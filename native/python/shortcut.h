@@ -2,7 +2,7 @@
 // shapes the answer. It gives None for whatever is refused or fails, and Python then says why.
 #pragma once
 
-#include "python/reader.h"
+#include "python/rows.h"
 #include "python/session.h"
 
 namespace treeop::python {
@@ -31,7 +31,7 @@ class Shortcut {
   void forget_outputs();
 
   Session* session_ = nullptr;
-  Reader* reader_ = nullptr;
+  RowReader* reader_ = nullptr;
   Names input_names_, output_names_;
   PyObject *finish_ = nullptr, *find_picks_ = nullptr;
   int may_refuse_ = 0;

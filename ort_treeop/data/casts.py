@@ -12,6 +12,7 @@ from ort_treeop.categories.times import TIME_TYPES, all_microseconds
 from ort_treeop.categories.values import CELL_TYPES, as_float, as_text, is_missing
 from ort_treeop.compiled import binding
 from ort_treeop.data.cells import FEW_ROWS, CellError, Cells, as_objects, placing
+from ort_treeop.data.layouts import encode_plain_cells
 from ort_treeop.errors import TreeOpError
 
 PLAIN_NUMBERS = frozenset([float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
@@ -95,11 +96,8 @@ def encode_cells(column: Cells, codec: Codec) -> NDArray[np.float64]:
             codec = codec.for_column(column.values.tolist())
         except TreeOpError as error:
             raise CellError(0, str(error)) from None
-    values, places, _, missing = column
-    if values.dtype.kind in "biufO":
-        codes = binding.encode_column(codec.codes, values, places, missing, np.empty(column.n_rows))
-        if codes is not None:
-            return codes
+    if (codes := encode_plain_cells(column, codec)) is not None:
+        return codes
     return map_cells(column, codec.codes.get, np.float64, codec.encode)
 
 

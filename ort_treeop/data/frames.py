@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from ort_treeop.columns.types import Container
 from ort_treeop.data.cells import FEW_ROWS, Cells, as_objects
-from ort_treeop.data.table import BlockReader, Stored, Table, as_index
+from ort_treeop.data.table import BlockReader, Lender, Table, as_index
 
+_TEXT_TYPES = ("string", "large_string", "string_view")
 _FEW_TEXTS = 640
 """For so few cells, making a `str` of each is quicker than having Polars or Arrow encode them."""
 
@@ -19,12 +20,16 @@ _FEW_TEXTS = 640
 class PandasTable(Table):
     """This table reads a frame's own arrays, as `frame[name]` costs more than scoring a row."""
 
+    holds_matrices = True
+
     def __init__(self, frame: Any) -> None:
         self.n_rows, self._labels = len(frame), frame.columns.tolist()
         self._arrays, self._array_of, self._row_of = _pandas_storage(frame)
         types = [a.dtype if type(a) is np.ndarray else a.dtype.name for a in self._arrays]
         self.schema = self._labels, types, self._array_of.tobytes(), self._row_of.tobytes()
-        self.has_sparse_columns = any(type(a).__name__ == "SparseArray" for a in self._arrays)
+        self.has_sparse_columns = sys.modules["pandas"].arrays.SparseArray in map(
+            type, self._arrays
+        )
 
     @functools.cached_property
     def names(self) -> Sequence[str]:
@@ -51,18 +56,28 @@ class PandasTable(Table):
             return Cells(values.to_numpy(), codes, missing=np.nan)
         return Cells(cells.to_numpy())
 
-    def stored(self, position: int, start: int, stop: int) -> Stored | None:
-        cells, codes = self._arrays[self._array_of[position]], None
+    def lends(self, position: int) -> bool:
+        cells = self._arrays[self._array_of[position]]
         if type(cells) is np.ndarray:
-            return cells[self._row_of[position], start:stop], None, None
-        if type(cells).__name__ == "Categorical":
-            cells, codes = cells.categories.array, cells.codes[start:stop]
-        if getattr(dtype := cells.dtype, "storage", None) != "pyarrow":
-            return None
-        values = cells.__arrow_array__()
-        if codes is None and stop - start < self.n_rows:
-            values = values[start:stop]
-        return values, codes, _missing_value(dtype)
+            return cells.dtype.char in "?bhilqBHILQfdO" and cells.dtype.isnative
+        if getattr(cells.dtype, "storage", None) == "pyarrow":
+            return _is_lent(cells.__arrow_array__().type)
+        return _is_masked(cells) or type(cells).__name__ in ("Categorical", "StringArray")
+
+    def lender(self, positions: Sequence[int]) -> tuple[Lender, list[tuple[int, int]]]:
+        used, sources = np.unique(self._array_of[positions], return_inverse=True)
+        lenders = [(n, _pandas_lender(self._arrays[n])) for n in used.tolist()]
+
+        def lend(table: PandasTable, start: int, stop: int) -> list[Any]:
+            arrays, part = table._arrays, slice(start, stop)
+            if stop - start == table.n_rows:
+                return [source(arrays[n]) for n, source in lenders]
+            return [
+                source(arrays[n][:, part] if arrays[n].ndim == 2 else arrays[n][part])
+                for n, source in lenders
+            ]
+
+        return lend, list(zip(sources.tolist(), self._row_of[positions].tolist(), strict=True))
 
     def container(self, position: int) -> Container:
         cells = self._arrays[self._array_of[position]]
@@ -102,6 +117,37 @@ class PandasTable(Table):
             return np.concatenate(arrays)[index].T
 
         return read
+
+
+def _pandas_lender(cells: Any) -> Callable[[Any], Any]:
+    """Make a function that gives the source for an array of this type, as a `Lender` lists it."""
+    if type(cells) is np.ndarray:
+        return np.asarray
+    if _is_masked(cells):
+        return lambda cells: (cells._data, cells._mask, np.nan)
+    return _categorical_source if type(cells).__name__ == "Categorical" else _extension_source
+
+
+def _extension_source(cells: Any) -> Any:
+    dtype = cells.dtype
+    is_arrow = getattr(dtype, "storage", None) == "pyarrow"
+    return cells.__arrow_array__() if is_arrow else np.asarray(cells), None, _missing_value(dtype)
+
+
+def _categorical_source(cells: Any) -> Any:
+    # A schema does not tell the type of the categories. Any that the binding lacks, it hands back.
+    categories = cells.categories
+    dtype = categories.dtype
+    if type(dtype).__name__ == "StringDtype" and dtype.storage == "pyarrow":
+        return categories.array.__arrow_array__(), cells.codes, dtype.na_value
+    return categories.to_numpy(), cells.codes, _missing_value(dtype)
+
+
+def _is_lent(kind: Any) -> bool:
+    """Say whether the binding reads Arrow columns of this type."""
+    if sys.modules["pyarrow"].types.is_dictionary(kind):
+        return str(kind.value_type) in _TEXT_TYPES or str(kind.value_type).startswith("int")
+    return str(kind) in _NUMBER_TYPES or str(kind) in _TEXT_TYPES
 
 
 def _missing_value(dtype: Any) -> Any:
@@ -174,10 +220,24 @@ class PolarsTable(Table):
             else:
                 yield Cells(as_objects(cells.to_list()), None, categorical)
 
-    def stored(self, position: int, start: int, stop: int) -> Stored | None:
-        if not isinstance(self._types[position], sys.modules["polars"].String):
-            return None
-        return self._part(self._frame.to_series(position), start, stop), None, None
+    def lends(self, position: int) -> bool:
+        polars = sys.modules["polars"]
+        is_text = isinstance(
+            self._types[position], polars.String | polars.Categorical | polars.Enum
+        )
+        return is_text or self.block_type(position) is not None
+
+    def lender(self, positions: Sequence[int]) -> tuple[Lender, list[tuple[int, int]]]:
+        lent = _lent_columns(self, positions)
+        is_whole = len(lent) == len(self.names)
+
+        def lend(table: PolarsTable, start: int, stop: int) -> Any:
+            frame = table._frame
+            if not is_whole:
+                frame = type(frame)([frame.to_series(n) for n in lent])
+            return frame.slice(start, stop - start)  # Lending may rearrange a frame's chunks.
+
+        return lend, [(lent[n], 0) for n in positions]
 
     def container(self, position: int) -> Container:
         return "polars"
@@ -270,10 +330,18 @@ class ArrowTable(Table):
         cells = self._rows.column(position)
         return arrow_column(cells[start:stop] if stop - start < self.n_rows else cells)
 
-    def stored(self, position: int, start: int, stop: int) -> Stored | None:
-        cells, arrow = self._rows.column(position), sys.modules["pyarrow"]
-        cells = cells[start:stop] if stop - start < self.n_rows else cells
-        return cells if hasattr(cells, "chunks") else arrow.chunked_array([cells]), None, None
+    def lends(self, position: int) -> bool:
+        return _is_lent(self._rows.schema.field(position).type)
+
+    def lender(self, positions: Sequence[int]) -> tuple[Lender, list[tuple[int, int]]]:
+        lent = _lent_columns(self, positions)
+        selected = list(lent) if len(lent) < len(self.names) else None
+
+        def lend(table: ArrowTable, start: int, stop: int) -> Any:
+            rows = table._rows if selected is None else table._rows.select(selected)
+            return rows.slice(start, stop - start) if stop - start < table.n_rows else rows
+
+        return lend, [(lent[n], 0) for n in positions]
 
     def container(self, position: int) -> Container:
         return "columnar"
@@ -298,6 +366,13 @@ class ArrowTable(Table):
         return read
 
 
+def _lent_columns(table: Table, positions: Sequence[int]) -> dict[int, int]:
+    """Number the columns to lend. A few plain ones too many cost less than leaving them out."""
+    every = range(len(table.names))
+    is_whole = 2 * len(positions) >= len(every) and all(map(table.lends, every))
+    return {position: n for n, position in enumerate(every if is_whole else sorted(positions))}
+
+
 def arrow_matrix(batch: Any) -> NDArray[Any]:
     """Read a RecordBatch of numbers, with NaN for null."""
     if not batch.num_rows or str(batch.schema.field(0).type) == "bool":
@@ -316,7 +391,7 @@ def arrow_column(cells: Any, missing: Any = None) -> Cells:
     chunks = cells.chunks if isinstance(cells, arrow.ChunkedArray) else [cells]
     if arrow.types.is_dictionary(cells.type):
         return _arrow_categories(chunks or [arrow.array([], cells.type)], missing)
-    is_text = str(cells.type) in ("string", "large_string", "string_view")
+    is_text = str(cells.type) in _TEXT_TYPES
     cells = chunks[0] if len(chunks) == 1 else cells.combine_chunks()
     if is_text and len(cells) <= _FEW_TEXTS:
         texts = _arrow_values(cells)

@@ -25,6 +25,7 @@ from ort_treeop.data.casts import (
 from ort_treeop.data.category_columns import check_type, refuse_missing, rounds_beside_missing
 from ort_treeop.data.cells import CellError, Cells, as_array, placing
 from ort_treeop.data.features import Features, GraphInput
+from ort_treeop.data.layouts import ReadFrame, Target, frame_reader, row_reader
 from ort_treeop.data.table import BlockReader, MatrixTable, Table, as_index
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import NumberRule
@@ -106,6 +107,13 @@ class _InputPlan(NamedTuple):
     singles: list[_ColumnCopy]
 
 
+class _FramePlan(NamedTuple):
+    """The binding reads a frame, but for the columns in `rest`."""
+
+    read: ReadFrame
+    rest: list[_ColumnCopy]
+
+
 class FeedPlan:
     """A plan feeds any table of one schema. `prepare` is a last step on the float64 matrix."""
 
@@ -135,6 +143,7 @@ class FeedPlan:
                 features.inputs, widths, firsts, strict=False
             )
         ]
+        self._frame = self._plan_frame(table)
 
     def feed(self, table: Table, start: int, stop: int) -> Feed:
         """Make the inputs for these rows. A `CellError` counts its row from `start`."""
@@ -153,17 +162,53 @@ class FeedPlan:
             feed[target.name] = matrix[:, 0] if target.is_vector else matrix
         return feed
 
-    def single_columns(self) -> dict[int, Codec | None] | None:
-        """Give the codec, if any, of each feature that is not copied in a block of numbers.
+    def row_reader(self, table: Table, most_rows: int) -> binding.RowReader | None:
+        """Make a reader of arrays, lists or records, if it can do all that `feed` does."""
+        targets = self._compiled_targets()
+        if self._prepare is not None or not targets or len(targets) < len(self._found.positions):
+            return None
+        return row_reader(self._features, table, targets, self._found.width, most_rows)
 
-        Return None unless the plan only fills one matrix of floats, each cell by itself.
-        """
+    def _compiled_targets(self) -> dict[int, Target]:
+        """Describe, by position, each column whose cells the binding could take one by one."""
         target, *others = self._targets
-        codecs = {each.place: each.codec for each in target.singles}
-        is_one_matrix = not (others or target.is_vector) and target.dtype in ("f4", "f8")
-        has_checks = self._prepare is not None or self._take_no_missing or self._ordered
-        needs_columns = any(codec and codec.needs_whole_column for codec in codecs.values())
-        return codecs if is_one_matrix and not (has_checks or needs_columns) else None
+        dtype, rounds = self._filled_type(target), self._found.rounds
+        if others or target.is_vector or dtype not in ("f4", "f8"):
+            return {}
+        is_single = dtype == np.float32
+        is_exact = is_single and not self._features.may_round
+        targets = {
+            position: Target(place, None, True, rounds or is_single, is_exact and not rounds)
+            for place, position in self._found.positions.items()
+        }
+        for position, place, codec in target.singles:
+            codes = codec.codes if codec else None
+            targets[position] = Target(place, codes, False, is_single, is_exact)
+            if codec and (codec.needs_whole_column or position in self._take_no_missing):
+                del targets[position]
+        return targets
+
+    def _plan_frame(self, table: Table) -> _FramePlan | None:
+        """Leave to the binding all the blocks of numbers, and those categories that it can read."""
+        target = self._targets[0]
+        in_one_block = target.blocks and len(target.blocks[0].labels) == target.width
+        if not table.is_by_column or (in_one_block and table.holds_matrices):
+            return None
+        uncoded = {each.position for each in target.singles if each.codec is None}
+        targets = {
+            position: each
+            for position, each in self._compiled_targets().items()
+            if position not in uncoded and table.lends(position)
+        }
+        rest = [each for each in target.singles if each.position not in targets]
+        if not targets or len(targets) + len(rest) < len(self._found.positions):
+            return None
+        return _FramePlan(
+            frame_reader(table, targets, target.width, self._filled_type(target)), rest
+        )
+
+    def _filled_type(self, target: _InputPlan) -> np.dtype:
+        return target.dtype if self._prepare is None else np.dtype(float)
 
     def _require_exact(self, table: Table, start: int, stop: int) -> None:
         for position in map(self._found.positions.__getitem__, self._features.exact_columns):
@@ -215,7 +260,11 @@ class FeedPlan:
         return blocks, singles
 
     def _fill(self, target: _InputPlan, table: Table, start: int, stop: int) -> NDArray[Any]:
-        dtype = target.dtype if self._prepare is None else np.dtype(float)
+        if self._frame and (matrix := self._frame.read(table, start, stop)) is not None:
+            if self._frame.rest:
+                self._fill_singles(self._frame.rest, 0, table, start, stop, matrix.T)
+            return matrix
+        dtype = self._filled_type(target)
         if target.blocks and len(target.blocks[0].labels) == target.width:
             return self._block(target.blocks[0], dtype, table, start, stop)
         # One transposed copy at the end is quicker than filling the rows a column at a time.
@@ -224,13 +273,20 @@ class FeedPlan:
             columns.fill("" if dtype == "O" else 0)
         for block in target.blocks:
             columns[block.places] = self._block(block, dtype, table, start, stop).T
-        rest = [
-            each
-            for each in target.singles
-            if not self._encode_stored(each, table, start, stop, columns[each.place])
-        ]
-        singles = table.read_each([each.position for each in rest], start, stop)
-        for position, place, codec in rest:
+        self._fill_singles(target.singles, target.first, table, start, stop, columns)
+        return columns.T
+
+    def _fill_singles(
+        self,
+        copies: list[_ColumnCopy],
+        first: int,
+        table: Table,
+        start: int,
+        stop: int,
+        columns: NDArray[Any],
+    ) -> None:
+        singles = table.read_each([each.position for each in copies], start, stop)
+        for position, place, codec in copies:
             try:
                 cells = next(singles)
                 if position in self._take_no_missing:
@@ -238,20 +294,9 @@ class FeedPlan:
                 if codec is not None:
                     columns[place] = encode_cells(cells, codec)
                 else:
-                    columns[place] = self._numbers(cells, target.first + place, table, dtype)
+                    columns[place] = self._numbers(cells, first + place, table, columns.dtype)
             except CellError as error:
                 raise CellError(error.row, error.reason, table.label(position)) from None
-        return columns.T
-
-    def _encode_stored(
-        self, column: _ColumnCopy, table: Table, start: int, stop: int, out: NDArray[Any]
-    ) -> bool:
-        """Encode a column of categories where it lies, unless it needs a closer look."""
-        position, _, codec = column
-        if codec is None or codec.needs_whole_column or position in self._take_no_missing:
-            return False
-        stored = table.stored(position, start, stop) if start < stop else None
-        return stored is not None and binding.encode_column(codec.codes, *stored, out) is not None
 
     def _block(
         self, block: _BlockCopy, dtype: np.dtype, table: Table, start: int, stop: int

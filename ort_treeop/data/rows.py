@@ -1,5 +1,6 @@
 """Recognize the containers in which users may pass their rows, and refuse any other by name."""
 
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -223,10 +224,15 @@ def _as_mapping(record: Any) -> Any:
 def _is_a(value: Any, *classes: str) -> bool:
     """Do `isinstance` by class name, without importing a library that the user has not."""
     for name in classes:
-        module, _, kind = name.rpartition(".")
+        module, _, kind = _split(name)
         if isinstance(value, getattr(sys.modules.get(module), kind, ())):
             return True
     return False
+
+
+@functools.cache
+def _split(name: str) -> tuple[str, str, str]:
+    return name.rpartition(".")
 
 
 def _is_scalar(value: Any) -> bool:

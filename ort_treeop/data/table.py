@@ -15,8 +15,10 @@ from ort_treeop.data.cells import CellError, Cells, as_objects, placing
 
 BlockReader = Callable[[Any, int, int], NDArray[Any]]
 """Given a table, a first row and an end row, it returns some of the columns as a matrix."""
-Stored = tuple[Any, NDArray[Any] | None, Any]
-"""These are the `values`, `codes` and `missing` of `Cells`, but the values may be Arrow's."""
+Lender = Callable[[Any, int, int], Any]
+"""It takes the same, and gives columns as they lie in memory. That is a table with Arrow's stream
+interface, or a list of sources. A source is a matrix with a row for each column, or the `values`,
+`codes` and `missing` of `Cells`, where the values may be Arrow's, and the codes may be a mask."""
 
 
 class Table:
@@ -29,6 +31,8 @@ class Table:
     """If true, None and NaN stay distinct, as for a trainer. In files and records they are one."""
     is_by_column = True
     """If true, a read costs some time for each column, however few rows it takes."""
+    holds_matrices = False
+    """If true, a block of columns is read without a copy."""
     prefetched: Any = None
     """A `FeedPlan` keeps here the rows that it has read before their turn."""
 
@@ -48,9 +52,13 @@ class Table:
         """Read several columns, which some tables do more quickly than one at a time."""
         return (self.read(position, start, stop) for position in positions)
 
-    def stored(self, position: int, start: int, stop: int) -> Stored | None:
-        """Return a column as it lies in memory, if the binding can encode that without `read`."""
-        return None
+    def lends(self, position: int) -> bool:
+        """Say whether the binding can read this column where it lies."""
+        return False
+
+    def lender(self, positions: Sequence[int]) -> tuple[Lender, list[tuple[int, int]]]:
+        """Make a lender of these columns in this schema, and give each one's source and row."""
+        raise NotImplementedError
 
     def label(self, position: int) -> str | int:
         """Return what a message calls the column."""

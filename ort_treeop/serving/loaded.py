@@ -15,8 +15,8 @@ from ort_treeop.data.cells import CellError
 from ort_treeop.data.own_values import OwnValues
 from ort_treeop.data.plan import Feed, FeedPlan, Match, SparseFeedPlan, match, read_offsets
 from ort_treeop.data.rows import view
-from ort_treeop.data.shortcuts import ReadRows, compiled_reader, sparse_reader
 from ort_treeop.data.sparse import SparseTable
+from ort_treeop.data.sparse_row import ReadRows, sparse_reader
 from ort_treeop.data.table import RecordTable, Table
 from ort_treeop.errors import TreeOpError
 from ort_treeop.explain.explanation import Explanation
@@ -163,6 +163,8 @@ class LoadedModel:
         offsets = None
         if base_margin is not None:
             offsets = read_offsets(base_margin, table.n_rows, graph.offsets)
+        if table.n_rows <= route.batch_rows and graph is route.graph:
+            return graph.run(method, self._feed(graph, route, table, offsets, 0, table.n_rows))
         return join(list(graph.run_in_pieces(method, self._feeds(graph, route, table, offsets))))
 
     def _feeds(
@@ -170,14 +172,25 @@ class LoadedModel:
     ) -> Iterator[Feed]:
         for start in range(0, max(1, table.n_rows), route.batch_rows):
             stop = min(start + route.batch_rows, table.n_rows)
-            try:
-                inputs = route.plan.feed(table, start, stop)
-            except CellError as error:
-                raise error.after(start) from None
-            for name, counter in graph.term_counters.items():
-                texts = table.read(route.found.positions[counter.column], start, stop)
-                inputs[name] = counter.matrix(texts.tolist())
-            yield inputs if offsets is None else inputs | {BASE_MARGIN: offsets[start:stop]}
+            yield self._feed(graph, route, table, offsets, start, stop)
+
+    def _feed(
+        self,
+        graph: ServedGraph,
+        route: _Route,
+        table: Table,
+        offsets: NDArray[Any] | None,
+        start: int,
+        stop: int,
+    ) -> Feed:
+        try:
+            inputs = route.plan.feed(table, start, stop)
+        except CellError as error:
+            raise error.after(start) from None
+        for name, counter in graph.term_counters.items():
+            texts = table.read(route.found.positions[counter.column], start, stop)
+            inputs[name] = counter.matrix(texts.tolist())
+        return inputs if offsets is None else inputs | {BASE_MARGIN: offsets[start:stop]}
 
     def _route(self, table: Table) -> _Route:
         schema = type(table), table.schema
@@ -221,7 +234,7 @@ class LoadedModel:
             assert isinstance(table, SparseTable)
             read = sparse_reader(plan, table, self.features)
             return read and _running(graph, method, read, {})
-        reader = compiled_reader(graph.features, table, route.found, plan, route.batch_rows)
+        reader = plan.row_reader(table, route.batch_rows)
         if reader is None:
             return None
         if not graph.term_counters:

@@ -86,7 +86,7 @@ class ServedGraph:
             raise CellError(int(refused.argmax()), self._refusal)
         return method.finish(*results)
 
-    def shortcut(self, method: Method, reader: binding.Reader) -> Callable[[Any], Any]:
+    def shortcut(self, method: Method, reader: binding.RowReader) -> Callable[[Any], Any]:
         """Compile `run` on what a reader reads. The result gives None where `run` would raise."""
         may_refuse, name = self._refusal is not None, self.features.inputs[0].name
         return binding.Shortcut(

@@ -1,16 +1,16 @@
 // Reads an array, nested lists or records of one schema into a graph's one matrix.
 //
-// It decides nothing: `data/shortcuts.py` describes each column, and a cell that is not plainly
+// It decides nothing: `data/layouts.py` describes each column, and a cell that is not plainly
 // what the description says sends the whole call back to Python.
 #pragma once
 
-#include "python/codes.h"
+#include "python/target.h"
 
 namespace treeop::python {
 
-class Reader {
+class RowReader {
  public:
-  // Takes the fields of a `Layout`, in `data/shortcuts.py`.
+  // Takes the fields of a `RowLayout`, in `data/layouts.py`.
   bool init(PyObject* arguments);
 
   // Gives 0 for another container, type or width.
@@ -29,15 +29,14 @@ class Reader {
   enum Lists : uint8_t { kNoLists, kListsOfFloats, kListsOfObjects };
 
   struct Column {
-    PyObject* key;     // In a record.
-    Py_ssize_t place;  // Negative if the column is never read.
-    Codes* codes;
-    int takes_none, rounds;
+    PyObject* key;  // In a record.
     Text text;
+    Target target;
+
+    [[nodiscard]] bool put(PyObject* cell, bool is_first_row, char* row) const;
   };
 
   bool read_columns(PyObject* columns);
-  bool put(const Column& column, const Cell& cell, bool is_first_row, char* row) const;
   bool fill_from_array(PyArrayObject* array, char* matrix) const;
   bool fill_from_list(PyObject* cells, bool is_first_row, char* row) const;
   bool fill_from_record(PyObject* record, bool is_first_row, char* row) const;
@@ -50,7 +49,7 @@ class Reader {
   PyArray_Descr* array_type_ = nullptr;  // Null for records.
   Lists lists_ = kNoLists;
   Py_ssize_t width_ = 0, most_rows_ = 0;
-  int is_float_ = 0, may_round_ = 0, is_one_cast_ = 0;
+  int is_float_ = 0, is_one_cast_ = 0;
 };
 
 }  // namespace treeop::python

@@ -1,4 +1,4 @@
-#include "python/reader.h"
+#include "python/rows.h"
 
 namespace treeop::python {
 namespace {
@@ -28,35 +28,32 @@ bool is_same_key(PyObject* key, PyObject* expected) {
 
 }  // namespace
 
-bool Reader::init(PyObject* arguments) {
+bool RowReader::init(PyObject* arguments) {
   PyObject* columns = nullptr;
   PyObject* array_type = nullptr;
-  if (PyArg_ParseTuple(arguments, "O!Obnnppp", &PyTuple_Type, &columns, &array_type, &lists_,
-                       &width_, &most_rows_, &is_float_, &may_round_, &is_one_cast_) == 0) {
+  if (PyArg_ParseTuple(arguments, "O!Obnnpp", &PyTuple_Type, &columns, &array_type, &lists_,
+                       &width_, &most_rows_, &is_float_, &is_one_cast_) == 0) {
     return false;
   }
   if (PyArray_DescrCheck(array_type)) array_type_ = reinterpret_cast<PyArray_Descr*>(array_type);
   return read_columns(columns);
 }
 
-bool Reader::read_columns(PyObject* columns) {
+bool RowReader::read_columns(PyObject* columns) {
   if (!columns_.allocate(PyTuple_Size(columns))) return false;
   Py_ssize_t index = 0;
   for (Column& column : columns_) {
-    PyObject* codes = nullptr;
-    if (PyArg_ParseTuple(PyTuple_GetItem(columns, index++), "OnOppb", &column.key, &column.place,
-                         &codes, &column.takes_none, &column.rounds, &column.text) == 0) {
+    PyObject* target = nullptr;
+    if (PyArg_ParseTuple(PyTuple_GetItem(columns, index++), "ObO", &column.key, &column.text,
+                         &target) == 0 ||
+        !column.target.read(target, width_, is_float_ != 0)) {
       return false;
-    }
-    if (PyObject_TypeCheck(codes, Class<Codes>::type)) column.codes = &Class<Codes>::of(codes);
-    if (column.place >= width_) {
-      return PyErr_Format(PyExc_ValueError, "a column lies outside the matrix") != nullptr;
     }
   }
   return true;
 }
 
-npy_intp Reader::count_rows(PyObject* rows) const {
+npy_intp RowReader::count_rows(PyObject* rows) const {
   const auto n_columns = static_cast<npy_intp>(columns_.size());
   if (PyArrayObject* const array = as_array(rows)) {
     if (array_type_ == nullptr || PyArray_NDIM(array) != 2) return 0;
@@ -73,29 +70,13 @@ npy_intp Reader::count_rows(PyObject* rows) const {
   return PyDict_CheckExact(first) && PyDict_Size(first) == n_columns ? count : 0;
 }
 
-TREEOP_INLINE bool Reader::put(const Column& column, const Cell& cell, bool is_first_row,
-                               char* row) const {
-  if (column.text == kHasNoText && cell.is_text()) return false;
-  if (column.text == kHasText && is_first_row && !cell.is_text()) return false;
-  if (column.place < 0) return true;
-  double value = 0;
-  if (column.codes != nullptr) {
-    if (!column.codes->find(cell, value)) return false;
-  } else {
-    if (!cell.to_number(value, column.takes_none != 0)) return false;
-    if (is_float_ != 0 || column.rounds != 0) {
-      const double rounded = static_cast<float>(value);
-      // NumPy warns of an overflow.
-      if (std::isinf(rounded) && !std::isinf(value)) return false;
-      if (may_round_ == 0 && column.rounds == 0 && std::islessgreater(rounded, value)) return false;
-      value = rounded;
-    }
-  }
-  store(row + column.place * item_size(), is_float_ != 0, value);
-  return true;
+TREEOP_INLINE bool RowReader::Column::put(PyObject* cell, bool is_first_row, char* row) const {
+  if (text == kHasNoText && PyUnicode_Check(cell)) return false;
+  if (text == kHasText && is_first_row && !PyUnicode_Check(cell)) return false;
+  return target.place < 0 || target.put(cell, row);
 }
 
-bool Reader::fill_from_array(PyArrayObject* array, char* matrix) const {
+bool RowReader::fill_from_array(PyArrayObject* array, char* matrix) const {
   if (!Cell::can_read(array)) return false;
   const int type = PyArray_TYPE(array);
   const npy_intp count = PyArray_DIM(array, 0);
@@ -104,45 +85,52 @@ bool Reader::fill_from_array(PyArrayObject* array, char* matrix) const {
   const char* const data = PyArray_BYTES(array);
   const size_t row_size = width_ * item_size();
   if (is_one_cast_ != 0 && type == (is_float_ != 0 ? NPY_FLOAT : NPY_DOUBLE) &&
-      PyArray_IS_C_CONTIGUOUS(array)) {
+      PyArray_IS_C_CONTIGUOUS(array) && PyArray_DIM(array, 1) == width_) {
     std::memcpy(matrix, data, count * row_size);
     return true;
   }
   for (npy_intp row = 0; row < count; ++row) {
     const char* cell = data + row * row_stride;
     for (const Column& column : columns_) {
-      if (!put(column, Cell::at(cell, type), row == 0, matrix + row * row_size)) return false;
+      char* const out = matrix + row * row_size;
+      if (type == NPY_OBJECT
+              ? !column.put(Cell::object_at(cell), row == 0, out)
+              : column.target.place >= 0 && !column.target.put(Cell::at(cell, type), out)) {
+        return false;
+      }
       cell += stride;
     }
   }
   return true;
 }
 
-bool Reader::fill_from_list(PyObject* cells, bool is_first_row, char* row) const {
+bool RowReader::fill_from_list(PyObject* cells, bool is_first_row, char* row) const {
   if (length_of(cells) != static_cast<Py_ssize_t>(columns_.size())) return false;
   bool has_float = false;
   Py_ssize_t index = 0;
   for (const Column& column : columns_) {
     PyObject* const item = item_of(cells, index++);
     if (item == nullptr) return false;
-    Cell cell = Cell::of(item);
     double number = 0;
     if (lists_ == kListsOfFloats) {
       // Python reads lists with large numbers as objects, in case those are ids.
-      if (!cell.to_number(number, false) || std::fabs(number) >= kLargeInteger) return false;
-      has_float |= cell.kind == Cell::kFloat || Py_IS_TYPE(item, &PyDoubleArrType_Type);
-      cell = Cell::of_float(number);
-    } else if (column.place < 0 && !cell.is_text() && !cell.to_number(number, true)) {
-      return false;  // It may be a list, and then the rows are no table.
+      if (!Cell::of(item).to_number(number, false) || std::fabs(number) >= kLargeInteger)
+        return false;
+      has_float |= PyFloat_CheckExact(item) || Py_IS_TYPE(item, &PyDoubleArrType_Type);
+      if (column.target.place >= 0 && !column.target.put(Cell::of_float(number), row)) return false;
+    } else {
+      // An unread cell that is a list would keep the rows from being a table.
+      const bool is_lone = column.target.place >= 0 || PyUnicode_Check(item) ||
+                           Cell::of(item).to_number(number, true);
+      if (!is_lone || !column.put(item, is_first_row, row)) return false;
     }
-    if (!put(column, cell, is_first_row, row)) return false;
   }
   // Without a float, the lists might make an array of integers.
   return lists_ != kListsOfFloats || has_float || !is_first_row;
 }
 
 // The first record must have just the schema's keys, in order. The others usually do.
-bool Reader::fill_from_record(PyObject* record, bool is_first_row, char* row) const {
+bool RowReader::fill_from_record(PyObject* record, bool is_first_row, char* row) const {
   if (!PyDict_CheckExact(record)) return false;  // A defaultdict would make up what it lacks.
   Py_ssize_t position = 0;
   for (const Column& column : columns_) {
@@ -151,21 +139,21 @@ bool Reader::fill_from_record(PyObject* record, bool is_first_row, char* row) co
     if (PyDict_Next(record, &position, &key, &value) == 0 || !is_same_key(key, column.key)) {
       return !is_first_row && fill_by_key(record, row);
     }
-    if (column.place >= 0 && !put(column, Cell::of(value), false, row)) return false;
+    if (!column.put(value, false, row)) return false;
   }
   return true;
 }
 
-bool Reader::fill_by_key(PyObject* record, char* row) const {
+bool RowReader::fill_by_key(PyObject* record, char* row) const {
   for (const Column& column : columns_) {
-    if (column.place < 0) continue;
+    if (column.target.place < 0) continue;
     PyObject* const value = PyDict_GetItemWithError(record, column.key);
-    if (value == nullptr || !put(column, Cell::of(value), false, row)) return false;
+    if (value == nullptr || !column.put(value, false, row)) return false;
   }
   return true;
 }
 
-bool Reader::fill(PyObject* rows, npy_intp count, char* matrix) const {
+bool RowReader::fill(PyObject* rows, npy_intp count, char* matrix) const {
   if (PyArrayObject* const array = as_array(rows)) return fill_from_array(array, matrix);
   if (PyDict_CheckExact(rows)) return fill_from_record(rows, true, matrix);
   for (npy_intp index = 0; index < count; ++index, matrix += width_ * item_size()) {
@@ -178,26 +166,26 @@ bool Reader::fill(PyObject* rows, npy_intp count, char* matrix) const {
   return true;
 }
 
-Ref Reader::blank_matrix(npy_intp count) const {
+Ref RowReader::blank_matrix(npy_intp count) const {
   const npy_intp shape[] = {count, width_};
   return Ref(PyArray_ZEROS(2, shape, is_float_ != 0 ? NPY_FLOAT : NPY_DOUBLE, 0));
 }
 
 // NumPy's loops are quicker than ours, and it copies nothing that is already right.
-Ref Reader::cast(PyArrayObject* array) const {
+Ref RowReader::cast(PyArrayObject* array) const {
   const auto cast_to = [](PyArrayObject* cells, int type) {
     return Ref(PyArray_FromArray(cells, PyArray_DescrFromType(type),
                                  NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST));
   };
-  const bool rounds = columns_.size() != 0 && columns_[0].rounds != 0;
-  Ref matrix = cast_to(array, is_float_ != 0 || rounds ? NPY_FLOAT : NPY_DOUBLE);
+  const bool rounds = columns_[0].target.rounds != 0;
+  Ref matrix = cast_to(array, rounds ? NPY_FLOAT : NPY_DOUBLE);
   return matrix && is_float_ == 0 && rounds ? cast_to(matrix.array(), NPY_DOUBLE)
                                             : std::move(matrix);
 }
 
-Ref Reader::read(PyObject* rows) {
+Ref RowReader::read(PyObject* rows) {
   const npy_intp count = count_rows(rows);
-  if (count == 0 || count > most_rows_) return Ref::none();
+  if (count == 0 || count > most_rows_ || columns_.size() == 0) return Ref::none();
   if (is_one_cast_ != 0 && as_array(rows) != nullptr) return cast(as_array(rows));
   Ref matrix = blank_matrix(count);
   if (!matrix) return {};
