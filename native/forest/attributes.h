@@ -24,7 +24,7 @@ struct Tensor {
 Tensor vector_tensor(Element element, const void* data, size_t size);
 
 // A getter gives nothing for an absent attribute. It refuses one of another type, and one with
-// more than `most` entries, before reading it. Views of strings live as long as this object.
+// more than `most` entries. Views of strings live as long as this object.
 class Attributes {
  public:
   virtual ~Attributes() = default;

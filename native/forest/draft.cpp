@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -15,8 +16,26 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+bool lists_parents_first(const Draft& draft) {
+  uint32_t backward = 0;
+  for (uint32_t node = 0; node < draft.nodes.size(); ++node) {
+    for (const Link child : {draft.nodes[node].if_true, draft.nodes[node].if_false}) {
+      backward |= child.node_mask() & static_cast<uint32_t>(child.index() <= node);
+    }
+  }
+  return backward == 0;
+}
+
+// Where a link's entry is in a table by node, whose entry 0 stands for every leaf.
+uint32_t slot_of(Link link) { return (link.index() + 1) & link.node_mask(); }
+
 // Lists every node after its children, and refuses a cycle.
 std::vector<uint32_t> children_first(const Draft& draft, const DescribeLink& describe_link) {
+  if (lists_parents_first(draft)) {  // As nearly every writer does.
+    std::vector<uint32_t> reversed(draft.nodes.size());
+    std::iota(reversed.rbegin(), reversed.rend(), 0U);
+    return reversed;
+  }
   enum State : uint8_t { kUnseen, kOpen, kDone };
   std::vector<State> state(draft.nodes.size(), kUnseen);
   std::vector<uint32_t> order;
@@ -49,10 +68,10 @@ std::vector<uint32_t> children_first(const Draft& draft, const DescribeLink& des
 }
 
 void check_total_depth(const Draft& draft, const std::vector<uint32_t>& order) {
-  std::vector<uint32_t> depths(draft.nodes.size());
-  const auto depth = [&](Link link) { return link.is_leaf() ? 0 : depths[link.index()]; };
+  std::vector<uint32_t> depths(1 + draft.nodes.size());
+  const auto depth = [&](Link link) { return depths[slot_of(link)]; };
   for (const uint32_t node : order) {
-    depths[node] =
+    depths[1 + node] =
         1 + std::max(depth(draft.nodes[node].if_true), depth(draft.nodes[node].if_false));
   }
   int64_t total = 0;
@@ -84,7 +103,7 @@ Node normalise(const DraftNode& draft, Precision precision) {
   }
   Node node;
   node.condition.threshold = threshold + 0.0;  // Makes -0.0 and 0.0 one condition.
-  node.condition.feature = draft.feature & 0x7fffffffU;
+  node.condition.feature = draft.feature;
   node.condition.nan_goes_right = draft.nan_is_true == true_is_right ? 1 : 0;
   node.left = true_is_right ? draft.if_false : draft.if_true;
   node.right = true_is_right ? draft.if_true : draft.if_false;
@@ -97,40 +116,39 @@ class Sealer {
       : draft_(draft),
         forest_(forest),
         precision_(draft.input),
-        parents_(draft.nodes.size()),
+        parents_(1 + draft.nodes.size()),
         absorbed_(draft.nodes.size()),
-        sealed_(draft.nodes.size()) {}
+        sealed_(1 + draft.nodes.size()) {}
 
   void run(const std::vector<uint32_t>& children_first) {
     for (const Link root : draft_.roots) count_parent(root);
     for (auto node = children_first.rbegin(); node != children_first.rend(); ++node) {
-      if (parents_[*node] == 0) continue;
+      if (parents_[1 + *node] == 0) continue;
       count_parent(draft_.nodes[*node].if_true);
       count_parent(draft_.nodes[*node].if_false);
     }
     for (const uint32_t node : children_first) {
-      if (parents_[node] != 0) mark_chain(node);
+      if (parents_[1 + node] != 0) mark_chain(node);
     }
     forest_.nodes.reserve(draft_.nodes.size());
     for (const uint32_t node : children_first) {
-      if (parents_[node] != 0 && !absorbed_[node]) sealed_[node] = emit(node);
+      if (parents_[1 + node] != 0 && !absorbed_[node]) sealed_[1 + node] = emit(node);
     }
     for (const Link root : draft_.roots) forest_.roots.push_back(resolve(root));
   }
 
  private:
-  void count_parent(Link link) {
-    if (!link.is_leaf()) ++parents_[link.index()];
-  }
-  [[nodiscard]] Link resolve(Link link) const {
-    return link.is_leaf() ? link : sealed_[link.index()];
+  void count_parent(Link link) { ++parents_[slot_of(link)]; }
+  Link resolve(Link link) {
+    sealed_[0] = link;  // A leaf stays as it is.
+    return sealed_[slot_of(link)];
   }
 
   // Exporters spell a set as `x == a -> T, else x == b -> T, else ...`. That is one condition.
   void mark_chain(uint32_t index) {
     if (!tests_membership(draft_.nodes[index])) return;
     const Node node = normalise(draft_.nodes[index], precision_);
-    if (node.left.is_leaf() || parents_[node.left.index()] != 1) return;
+    if (node.left.is_leaf() || parents_[slot_of(node.left)] != 1) return;
     const DraftNode& next = draft_.nodes[node.left.index()];
     absorbed_[node.left.index()] = tests_membership(next) &&
                                    next.feature == node.condition.feature &&
@@ -181,9 +199,9 @@ class Sealer {
   const Draft& draft_;
   Forest& forest_;
   Precision precision_;
-  std::vector<uint32_t> parents_;  // 0 for a node that no root reaches.
+  std::vector<uint32_t> parents_;  // By slot. 0 for a node that no root reaches.
   std::vector<bool> absorbed_;
-  std::vector<Link> sealed_;
+  std::vector<Link> sealed_;  // By slot.
   std::map<std::vector<double>, uint32_t> set_ids_;
 };
 

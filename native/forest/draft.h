@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "forest/forest.h"
+#include "forest/limits.h"
 
 namespace treeop {
 
@@ -14,17 +15,21 @@ enum class Mode : uint8_t { kLeq, kLt, kGte, kGt, kEq, kNeq, kMember };
 
 struct DraftNode {
   double split = 0;
-  uint32_t feature = 0;
   uint32_t set = kNoSet;
   Link if_true, if_false;
-  Mode mode = Mode::kLeq;
-  bool nan_is_true = false;
+  // These share a word, since a draft is a large part of the memory that loading takes.
+  uint32_t feature : 24;
+  Mode mode : 3;
+  bool nan_is_true : 1;
+
+  DraftNode() : feature(0), mode(Mode::kLeq), nan_is_true(false) {}
 };
+static_assert(limits::kFeatures <= 1 << 24);
 
 // Every index is in range already, but links may form a cycle.
 struct Draft {
   Element input = Element::kFloat;
-  std::vector<DraftNode> nodes;
+  AlignedVector<DraftNode> nodes;
   std::vector<Link> roots;
   Lists<Vote> leaves;
   Lists<double> sets;

@@ -11,6 +11,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/aligned.h"
 #include "base/element.h"
 
 namespace treeop {
@@ -34,6 +35,8 @@ class Link {
 
   [[nodiscard]] bool is_leaf() const { return (bits_ & kLeafBit) != 0; }
   [[nodiscard]] uint32_t index() const { return bits_ & ~kLeafBit; }
+  // All ones for a node, and 0 for a leaf. No processor could predict a branch on which it is.
+  [[nodiscard]] uint32_t node_mask() const { return (bits_ >> 31) - 1; }
   bool operator==(Link other) const { return bits_ == other.bits_; }
 
  private:
@@ -111,7 +114,7 @@ struct Scoring {
 struct Forest {
   Element input = Element::kFloat;
   size_t columns = 0;  // The fewest that an input may have.
-  std::vector<Node> nodes;
+  AlignedVector<Node> nodes;
   std::vector<Link> roots;
   Lists<Vote> leaves;
   Lists<double> sets;  // Distinct; each is ascending, and exact in the input's precision.

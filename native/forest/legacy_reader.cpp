@@ -161,6 +161,8 @@ class LegacyReader {
     if (!modes) refuse("the required attribute nodes_modes is missing");
     nodes_.check("nodes_modes", modes->size());
     links_.reserve(nodes_.size);
+    branches_.reserve(nodes_.size / 2);  // Half of a proper tree's nodes.
+    draft_.nodes.reserve(nodes_.size / 2);
     for (uint32_t i = 0; i < nodes_.size; ++i) {
       const std::string_view name = (*modes)[i];
       if (name == "LEAF") {

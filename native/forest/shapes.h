@@ -69,24 +69,26 @@ class Shapes {
   [[nodiscard]] Unfolded unfold(const Shape& shape, size_t copy = 0) const;
   [[nodiscard]] uint32_t middle(const Shape& shape, const Node& node, uint32_t low,
                                 uint32_t high) const {
-    return shape.form == Form::kComplete ? (low + high) / 2 : low + summary(node.left).leaves;
+    return shape.form == Form::kComplete ? (low + high) / 2 : low + leaves_under(node.left);
   }
 
  private:
   struct Summary {
     uint64_t hash;
-    uint32_t leaves;  // Saturates, as `size` does.
-    uint32_t size;    // Leaves and votes.
+    uint32_t size;  // Leaves and votes. It saturates, as the counts of leaves do.
     uint32_t depth;
     Depths depths;
   };
 
-  [[nodiscard]] static Shape tree_shape(Link root, const Summary& tree);
-  [[nodiscard]] Summary summary(Link link) const;
+  [[nodiscard]] Shape tree_shape(Link root, const Summary& tree) const;
+  [[nodiscard]] uint32_t leaves_under(Link link) const {
+    return leaves_[(link.index() + 1) & link.node_mask()];
+  }
   [[nodiscard]] bool same_structure(Link a, Link b) const;
 
   const Forest& forest_;
-  std::vector<Summary> summaries_;
+  std::vector<Summary> trees_;
+  AlignedVector<uint32_t> leaves_;  // 1 for a leaf, and then how many are under each node.
 };
 
 }  // namespace treeop

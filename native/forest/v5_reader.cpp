@@ -53,6 +53,7 @@ void read_leaves(Attributes& attributes, const std::vector<double>& weights, Dra
   const IntegerList ids = read_list(attributes, "leaf_targetids", {"leaf_weights", weights.size()});
   draft.scoring.targets = read_targets(attributes, ids);
   draft.leaves.items.reserve(weights.size());
+  draft.leaves.starts.reserve(weights.size() + 1);
   for (size_t leaf = 0; leaf < weights.size(); ++leaf) {
     draft.leaves.items.push_back(
         {weights[leaf], ids.index(leaf, draft.scoring.targets, "targets")});

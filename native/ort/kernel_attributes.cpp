@@ -101,18 +101,21 @@ std::optional<std::string> KernelAttributes::text(const char* name) {
 template <class T, class Read>
 std::optional<std::vector<T>> KernelAttributes::list(const char* name, int64_t most,
                                                      const char* type, Read read) {
-  size_t size = 0;
-  if (!succeeded(read(nullptr, &size))) {
-    refuse_if_present(name, type);
-    return std::nullopt;
-  }
-  check_limit(name, size, most);
+  // Even to tell a list's length, ONNX Runtime copies it. But most are as long as the last one.
+  size_t size = std::min(last_size_, static_cast<size_t>(most));
   std::vector<T> values(size);
-  if (size == 0) {
-    refuse_if_filled(name, type);
-  } else {
-    check(read(values.data(), &size));
+  if (size == 0 || !succeeded(read(values.data(), &size))) {
+    if (!succeeded(read(nullptr, &size))) {
+      refuse_if_present(name, type);
+      return std::nullopt;
+    }
+    check_limit(name, size, most);
+    values = std::vector<T>(size);
+    if (size != 0) check(read(values.data(), &size));
   }
+  values.resize(size);
+  if (size == 0) refuse_if_filled(name, type);
+  last_size_ = size;
   return values;
 }
 
@@ -130,14 +133,17 @@ std::optional<std::vector<float>> KernelAttributes::floats(const char* name, int
 
 std::optional<std::vector<std::string_view>> KernelAttributes::texts(const char* name,
                                                                      int64_t most) {
-  return list<std::string_view>(
-      name, most, "a list of strings", [&](std::string_view* out, size_t* size) {
-        char** strings = nullptr;
-        OrtStatus* const status = ort.KernelInfoGetAttributeArray_string(
-            info_, name, strings_.handle(), out == nullptr ? nullptr : &strings, size);
-        if (status == nullptr && strings != nullptr) std::copy_n(strings, *size, out);
-        return status;
-      });
+  const char* const type = "a list of strings";
+  char** strings = nullptr;
+  size_t size = 0;
+  if (!succeeded(ort.KernelInfoGetAttributeArray_string(info_, name, strings_.handle(), &strings,
+                                                        &size))) {
+    refuse_if_present(name, type);
+    return std::nullopt;
+  }
+  check_limit(name, size, most);
+  if (size == 0) refuse_if_filled(name, type);
+  return std::vector<std::string_view>(strings, strings + size);
 }
 
 std::optional<Tensor> KernelAttributes::tensor(const char* name, int64_t most) {

@@ -42,6 +42,7 @@ class KernelAttributes final : public Attributes {
 
   const OrtKernelInfo* info_;
   StringArena strings_;
+  size_t last_size_ = 0;
 };
 
 }  // namespace treeop

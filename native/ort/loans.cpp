@@ -42,7 +42,8 @@ const Loan* WithLoans::find(const char* name, int64_t most, std::optional<Elemen
   const auto found = loans_.find(name);
   if (found == loans_.end()) return nullptr;
   const Loan& loan = found->second;
-  if (element ? loan.is_tensor || loan.element != *element : !loan.is_tensor) {
+  const Element listed = loan.element == Element::kUint8 ? Element::kInt32 : loan.element;
+  if (element ? loan.is_tensor || listed != *element : !loan.is_tensor) {
     refuse(name, " has the wrong type: it must be ", type);
   }
   check_limit(name, loan.size, most);
@@ -52,8 +53,11 @@ const Loan* WithLoans::find(const char* name, int64_t most, std::optional<Elemen
 std::optional<std::vector<int64_t>> WithLoans::integers(const char* name, int64_t most) {
   const Loan* const loan = find(name, most, Element::kInt32, "a list of integers");
   if (loan == nullptr) return own_.integers(name, most);
-  const auto* const first = static_cast<const int32_t*>(loan->data);
-  return std::vector<int64_t>(first, first + loan->size);
+  const auto widen = [loan](const auto* first) {
+    return std::vector<int64_t>(first, first + loan->size);
+  };
+  return loan->element == Element::kUint8 ? widen(static_cast<const uint8_t*>(loan->data))
+                                          : widen(static_cast<const int32_t*>(loan->data));
 }
 
 std::optional<std::vector<float>> WithLoans::floats(const char* name, int64_t most) {

@@ -12,7 +12,7 @@
 
 namespace treeop {
 
-// A tensor, or else a list of int32, of floats, or of strings that each end in a zero byte.
+// A tensor, or else a list of uint8, int32 or floats, or of strings that each end in a zero byte.
 struct Loan {
   bool is_tensor;
   Element element;

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ort/kernel.h"
@@ -19,6 +20,8 @@ struct Operator {
   std::unique_ptr<Kernel> (*make_kernel)(const Signature&, const KernelSetup&);
   size_t optional_inputs = 0;  // The last ones.
   size_t optional_outputs = 0;
+
+  [[nodiscard]] bool replaces_builtin() const { return std::string_view(domain) != "ort_treeop"; }
 };
 
 std::vector<Operator> all_operators();

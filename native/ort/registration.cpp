@@ -7,7 +7,8 @@
 // schema its types. Once, for the CPU, it shows no inputs or outputs while its definition is made,
 // which then names no types and matches every node. With no definition for float in particular, a
 // float16 node is also never recast to float (IsIsolatedFp16NodeOnCpu in
-// insert_cast_transformer.cc).
+// insert_cast_transformer.cc). Our own operators need none of this. Each registration slows the
+// creation of every session, so they have just one for each signature.
 #include "ort/registration.h"
 
 #include <map>
@@ -37,7 +38,8 @@ thread_local const Registration* last_checked = nullptr;
 thread_local const Registration* next_to_define = nullptr;
 
 size_t shown(const Registration& entry, const std::vector<Element>& tensors) {
-  return entry.runs && &entry == next_to_define ? 0 : tensors.size();
+  return entry.runs && entry.row->replaces_builtin() && &entry == next_to_define ? 0
+                                                                                 : tensors.size();
 }
 
 template <class Get>
@@ -125,6 +127,7 @@ struct Catalogue {
   Catalogue() {
     for (const Operator& row : operators) {
       for (const bool runs : {false, true}) {
+        if (!runs && !row.replaces_builtin()) continue;
         for (const Signature& types : row.signatures)
           registrations.push_back({callbacks(), &row, &types, runs});
       }
