@@ -24,6 +24,8 @@ REFUSED = "refused"
 """The output that marks the rows to which `Metadata.refusal` applies."""
 UNSEEN_BY_MEMBER = "a member has not seen this category"
 """Names the node that fails a run on purpose, where one member of a wrapper refuses a category."""
+NO_EXACT_ANSWER = "a function of the Pipeline has no exact answer"
+"""Begins the name of a node that fails a run on purpose, though the trainer may take the row."""
 # Some releases of ONNX Runtime upload a model's `metadata_props`. Only these keys, which hold
 # nothing of the user's data, go there. All others go in the graph's `metadata_props`.
 _MODEL_KEYS = frozenset(

@@ -28,9 +28,6 @@ class Time(NamedTuple):
     def minus(self, other: "Time") -> "Time":
         return _carried(self.days - other.days, self.rest - other.rest)
 
-    def in_units_of(self, microseconds: float) -> Columns:
-        return (self.days * DAY + self.rest) / microseconds
-
 
 def _carried(days: Any, rest: Any) -> Time:
     borrows = rest < 0
@@ -66,6 +63,12 @@ def _day_of_year(time: Time) -> Any:
     return time.days - _first_of_march(_civil(time)[0] - 1) - 305
 
 
+def iso_week(time: Time) -> Columns:
+    """Number a week within the year that its Thursday is in."""
+    thursday = time._replace(days=time.days - _remainder(time.days + 3, 7) + 3)
+    return _quotient(_day_of_year(thursday) + 6, 7)
+
+
 Part = Callable[[Time], Columns]
 
 DATE_PARTS: dict[str, Part] = {
@@ -85,6 +88,16 @@ DATE_PARTS: dict[str, Part] = {
 DURATION_PARTS: dict[str, Part] = {
     "days": lambda time: time.days,
     "seconds": lambda time: _quotient(time.rest, _SECOND),
+}
+DATE_TESTS: dict[str, Part] = {
+    "is_month_start": lambda time: _civil(time)[2] < 2,
+    "is_month_end": lambda time: _civil(time._replace(days=time.days + 1))[2] < 2,
+}
+PART_RANGES = {
+    **{"quarter": range(1, 5), "month": range(1, 13), "day": range(1, 32), "hour": range(24)},
+    **dict.fromkeys(["dayofyear", "day_of_year"], range(1, 367)),
+    **dict.fromkeys(["dayofweek", "day_of_week", "weekday"], range(7)),
+    **dict.fromkeys(["minute", "second"], range(60)),
 }
 
 

@@ -1,6 +1,7 @@
 """Write the functions that are given by tables of points or by series, for float64 columns."""
 
 import functools
+import itertools
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -52,6 +53,35 @@ def interpolate(
         tables[:, column, : len(x) + 1] = [x[0], *x], [y[0], *y], [0, *slopes, 0]
     start, height, slope = (graph.add("Gather", table.ravel(), place) for table in tables)
     return graph.add("Add", graph.add("Mul", slope, graph.add("Sub", rows, start)), height)
+
+
+def quantile_shares(
+    graph: Graph, rows: Value, quantiles: NDArray[Any], shares: NDArray[Any], pins_ends: bool
+) -> Value:
+    """Give each value's share among its column's quantiles, as QuantileTransformer does."""
+    # Searching from both sides gives a repeated quantile the middle of its shares.
+    rising = interpolate(graph, rows, [*quantiles], [shares] * len(quantiles))
+    mirrored = [*-quantiles[:, ::-1]], [-shares[::-1]] * len(quantiles)
+    falling = interpolate(graph, graph.add("Neg", rows), *mirrored)
+    share = graph.add("Mul", graph.add("Sub", rising, falling), 0.5)
+    for place, limit in ((-1, 1), (0, 0)) if pins_ends else ():
+        share = graph.add("Where", graph.add("Equal", rows, quantiles[:, place]), limit, share)
+    return share
+
+
+def own_quantile_shares(
+    rows: NDArray[Any], columns: NDArray[Any], quantiles: Any, shares: Any, pins_ends: bool
+) -> NDArray[np.float64]:
+    """Compute `quantile_shares` with NumPy, for rows that each belong to one of the `columns`."""
+    columns, share = columns[:, 0].astype(np.intp), np.empty(rows.shape)
+    starts = np.flatnonzero(np.diff(columns, prepend=-1)).tolist()
+    for start, stop in itertools.pairwise([*starts, len(columns)]):
+        part, own = rows[start:stop], quantiles[columns[start]]
+        falling = np.interp(-part, -own[::-1], -shares[::-1])
+        share[start:stop] = 0.5 * (np.interp(part, own, shares) - falling)
+    for place, limit in ((-1, 1), (0, 0)) if pins_ends else ():
+        share[rows == quantiles[columns, place, None]] = limit
+    return np.where(np.isnan(rows), np.nan, share)
 
 
 def normal_quantile(graph: Graph, share: Value) -> Value:

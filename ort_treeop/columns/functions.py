@@ -237,6 +237,7 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "search_sorted": Function(curves.search_sorted),
     "interpolate": Function(curves.interpolate),
+    "quantile_shares": Function(curves.quantile_shares),
     "counters": Function(write_counters, False),
     "linear_leaves": Function(write_linear_leaves, False, settles=True),
     "each_row": Function(_each_row, False),

@@ -42,7 +42,7 @@ _LONGEST_QUOTE = 16
 
 
 class OwnValues(NamedTuple):
-    """Compute a step that is monotone in each column, in float64, to the trainer's last bit."""
+    """Compute a step that is monotone in each column, in its rows' type, as the trainer does."""
 
     compute: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
     """Takes a matrix, and a column that says which of the step's columns each row belongs to."""
@@ -109,7 +109,7 @@ class Column(NamedTuple):
     alias: str | None = None
     """The name that a user's step gave it."""
     fills: tuple[tuple[Any, Any], ...] = ()
-    """The text that a step puts for each of some values. The encoder that follows applies it."""
+    """The label that each of some values stands for. The encoder that follows applies it."""
 
     @property
     def type(self) -> TypeOf:
@@ -340,6 +340,16 @@ def substitution(
 
 def nodes_behind(roots: Iterable[Columns]) -> list[Node]:
     return upstream((node for each in roots for node in each.nodes), lambda node: node.parents)
+
+
+def columns_behind(roots: Iterable[Columns], stops: Sequence[str]) -> list[Column]:
+    """List the inexact columns behind these, among others. The search ends at `stops`."""
+
+    def parents(column: Column) -> Iterable[Column]:
+        is_open = vars(column.node)["may_be_inexact"] and column.node.function not in stops
+        return _read_by(column) if is_open else ()
+
+    return upstream(itertools.chain.from_iterable(roots), parents)
 
 
 def _kind(column: Column) -> tuple[Any, ...]:

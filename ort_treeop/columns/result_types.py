@@ -21,6 +21,7 @@ NULLABLE = PANDAS_EXTENSIONS | COLUMNAR
 RECIPROCALS = "reciprocals"
 """A library's way to divide by a constant, if not by `quotients`."""
 OWN_REMAINDERS = "another way than NumPy's `%` and `//`"
+OWN_ARITHMETIC = "another way than NumPy"
 
 
 class ColumnType(NamedTuple):
@@ -40,6 +41,10 @@ def _as_series(column: Any) -> Any:
 
 def _cast(dtype: str, column: Any) -> Any:
     return _held(np.zeros(4, dtype), "array" if isinstance(column, np.ndarray) else "pandas")
+
+
+def _of_row(method: str, *columns: Any) -> Any:
+    return getattr(np.column_stack(columns), method)(axis=1)
 
 
 # Users write these as operators and methods, which a library may type otherwise than the ufuncs.
@@ -64,6 +69,8 @@ _SPELLINGS: dict[str, Callable[..., Any]] = {
     "clip_above": lambda column, bound: column.clip(None, bound),
     "fillna": lambda column, value: column.fillna(value),
     "remainder": operator.mod,
+    "round": lambda column: column.round(),
+    **{f"row_{name}": functools.partial(_of_row, name) for name in ("sum", "mean", "min", "max")},
     "floor_divide": operator.floordiv,
     "keep_where": lambda test, column, other: _as_series(column).where(np.asarray(test), other),
     "replace_where": lambda test, other, column: _as_series(column).mask(np.asarray(test), other),
@@ -93,8 +100,14 @@ def is_constant(operand: Any) -> bool:
 
 @functools.lru_cache(4096)
 def way_of(question: str, *operands: ColumnType | str) -> str:
-    """Say how a column's library `compares` it with a constant, `divides` or `takes remainders`."""
+    """Say how a column's library `compares` it with a constant, `divides` or `takes remainders`.
+
+    Or say whether it `computes` floats with NumPy at all.
+    """
     column = next(each for each in operands if isinstance(each, ColumnType))
+    if question == "computes":
+        is_own = column.dtype.kind == "f" and column.container in (*PANDAS_EXTENSIONS, "polars")
+        return OWN_ARITHMETIC if is_own else "numpy"
     constant = _constant(next(each for each in operands if isinstance(each, str)))
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         if question == "compares":

@@ -201,6 +201,31 @@ class Typing(TypeRules):
     """The columns that a fitted step shows to have been float32 in training."""
     shown_wide: list[frozenset[int]] = field(default_factory=list)
     """The sets of columns that a fitted step shows to have been float64 together."""
+    expected: list[ColumnType] = field(default_factory=list)
+    """The types of the user's columns, by the example or the `dtype`, and else float64."""
+    _results: list[Any] = field(default_factory=list)
+
+    def expected_as(self, type_of: TypeOf) -> str:
+        """Give the type or layout that a step meets on the `expected` columns."""
+        if type_of == LAYOUT:
+            return "sparse" if any(c.container == "sparse" for c in self.expected) else "dense"
+        if not self.expected and not is_fixed(type_of):
+            return FLOAT64
+        for rule in () if is_fixed(type_of) else self.rules[len(self._results) :]:
+            self._results.append(_result(rule, self.expected, self._results))
+        return _name(_type_of(type_of, self.expected, self._results))
+
+    def expects_other_form(self, number: int) -> bool:
+        return self.expected_as(self.choices[number].type) in self.choices[number].other_for
+
+    def pin(self, number: int) -> None:
+        """Refuse the columns for which a choice would not take the form that is expected."""
+        choice = self.choices[number]
+        if self.expects_other_form(number):
+            self.choices[number] = choice._replace(refused_for=(*choice.refused_for, FLOAT64))
+        else:
+            refused = (*choice.refused_for, *choice.other_for)
+            self.choices[number] = choice._replace(other_for=(), refused_for=refused)
 
     def decided(self, choice: Choice) -> bool | int:
         """Say whether a step takes its other form, or number the choice if the rows decide."""
@@ -243,6 +268,12 @@ def inexact(step: str, dtype: str, columns: str) -> TreeOpError:
         return TreeOpError(
             f"the {step} gives other values on a sparse matrix, and the trees' thresholds are "
             "exact for dense rows only: give it dense rows"
+        )
+    if dtype in (FLOAT32, FLOAT64):
+        return TreeOpError(
+            f"the {step} computes in {dtype} on {columns}, and the model is not converted for its "
+            "rounding there: give it columns of the types that it was trained on, and pass such "
+            "rows as example=. A step that mixes columns needs float64, in training too"
         )
     return TreeOpError(
         f"the {step} computes in {dtype} on {columns}, and ONNX cannot repeat its rounding: "

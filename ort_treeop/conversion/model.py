@@ -94,7 +94,7 @@ class Model:
 
 
 class Example(Protocol):
-    """Tell a reader the names and types of the columns in the user's example rows."""
+    """Tell a reader the names, types and values of the columns in the user's example rows."""
 
     def column_names(self) -> Sequence[str] | None:
         """Give the names of the columns, or None for an array."""
@@ -103,6 +103,13 @@ class Example(Protocol):
 
     def column_types(self, count: int, names: Sequence[str] | None) -> list[ColumnType | None]:
         """Give the type of each of a model's columns, or None where the rows lack it."""
+
+    def column_values(self, count: int, names: Sequence[str] | None, number: int) -> list[Any]:
+        """Give the cells of one of a model's columns, or none if the rows lack it."""
+
+
+class NoExampleError(TreeOpError):
+    """The model converts only with example rows."""
 
 
 class UnknownFormatError(TreeOpError):

@@ -65,6 +65,14 @@ class ExampleRows:
         positions = map(found.get, range(count if names is None else len(names)))
         return [None if n is None else table.column_type(n, table.n_rows) for n in positions]
 
+    def column_values(self, count: int, names: Sequence[str] | None, number: int) -> list[Any]:
+        if self.column_types(count, names)[number] is None or is_sparse(self.rows):
+            return []
+        if (table := as_table(self.rows)) is None:
+            return list(as_matrix(self.rows)[:, number])
+        found = NameMatcher(names, count).present_in(table.names, table.index_names)
+        return table.read(found[number], 0, table.n_rows).tolist()
+
 
 def as_table(rows: Any) -> Table | None:
     """View anything with named columns as a `Table`. Return None for anything else."""

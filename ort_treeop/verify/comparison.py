@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ort_treeop.conversion.model import Answers
 from ort_treeop.data.category_columns import ROUNDS_IDS
 from ort_treeop.data.cells import CellError
-from ort_treeop.metadata import UNSEEN_BY_MEMBER
+from ort_treeop.metadata import NO_EXACT_ANSWER, UNSEEN_BY_MEMBER
 from ort_treeop.runtime.session import SessionError
 from ort_treeop.serving.loaded import LoadedModel
 from ort_treeop.verify.host import Host
@@ -43,7 +43,7 @@ class Comparison:
     def is_declared(self, error: Exception) -> bool:
         """Say whether the error is one that the file raises on purpose, to refuse a row."""
         if isinstance(error, SessionError):  # XGBoost 3.2 lets some unseen categories pass.
-            return UNSEEN_BY_MEMBER in error.reason
+            return UNSEEN_BY_MEMBER in error.reason or NO_EXACT_ANSWER in error.reason
         if not isinstance(error, CellError):
             return False
         return error.reason == self._metadata.refusal or error.reason.endswith(ROUNDS_IDS)

@@ -26,6 +26,8 @@ Form = Callable[[Array], Any]
 
 _UNSEEN_TEXT = "(unseen)"
 _AWKWARD_WORDS = ("Éa\u0301ß", "İ", "the", "a", "x_1", "don't", "ﬁ", "東京", "\t", "!")
+_LAST_TIME = 2.0**53
+"""Nanoseconds still hold so many microseconds."""
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -48,6 +50,8 @@ def forms_for(loaded: LoadedModel, dtype: np.dtype, example: ExampleRows | None)
         assert table.column is not None
         if table.value_type == "text":
             seen = _documents(loaded, table.column)
+        elif table.value_type in TIME_TYPES and example is not None:
+            seen = example.column_values(metadata.n_features, metadata.feature_names, table.column)
         else:
             seen = [] if example is None else distinct_values(example.rows, metadata, table.column)
         maker.add(table.column, table, seen)
@@ -123,12 +127,17 @@ class _RowMaker:
     def __init__(self, metadata: Metadata, dtypes: list[np.dtype]) -> None:
         self.dtypes = [dtype if dtype.kind in "biuf" else _FLOAT64 for dtype in dtypes]
         self.may_widen, self.has_readable_names = False, True
+        # A function may drop a column by its type.
+        self._unused_text = {n for n in metadata.unused_columns if dtypes[n].kind == "O"}
         self._names = metadata.feature_names or range(metadata.n_features)
+        self._time_types: dict[int, np.dtype] = {}
         self._tables: dict[int, tuple[CategoryTable, Array]] = {}
 
     def add(self, column: int, table: CategoryTable, example_values: list[Any]) -> None:
         """Record the categories that a column's cells stand for, followed by an unseen one."""
-        codec = codec_for(table)
+        codec, first = codec_for(table), next(iter(example_values), None)
+        if isinstance(first, np.datetime64 | np.timedelta64):  # A time's number is of its unit.
+            self._time_types[column] = first.dtype
         try:
             codec.for_column(example_values)
         except TreeOpError:  # No frame can hold names that stay garbled, but an array holds codes.
@@ -155,6 +164,8 @@ class _RowMaker:
         columns: dict[Any, tuple[Array, list[Any] | None]] = {}
         for column, name in enumerate(self._names):
             columns[name] = self._cast(cells[:, column], self.dtypes[column]), None
+            if column in self._unused_text and library.__name__ == "pandas":
+                columns[name] = columns[name][0].astype(object), None
             if column in self._tables:
                 table, known = self._tables[column]
                 listed = known if (cells[:, column] == UNSEEN).any() else known[:-1]
@@ -167,7 +178,11 @@ class _RowMaker:
     def _categories(self, column: int, cells: Array, keeps_integers: bool = False) -> Array:
         table, known = self._tables[column]
         if table.value_type in TIME_TYPES:
-            return as_times(cells, table.value_type)
+            times = as_times(cells, table.value_type)
+            if column not in self._time_types:
+                return times
+            held = np.where(np.abs(cells) < _LAST_TIME, times, times.dtype.type("NaT"))
+            return held.astype(self._time_types[column])
         codes = np.nan_to_num(cells).astype(np.int64)
         values = known[np.where(codes == UNSEEN, -1, codes % max(len(known) - 1, 1))]
         values[np.isnan(cells)] = np.nan

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from ort_treeop import Predictor, TreeOpError, convert, register_converter
 from ort_treeop.categories.times import all_microseconds
@@ -98,6 +98,26 @@ def test_durations():
     model.fit(rows, transform(rows)["hours"].fillna(0) % 7)
     for given in (rows, rows.to_dict("records"), pl.from_pandas(rows)):
         assert_close(Predictor(model).predict(given), model.predict(rows))
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+@pytest.mark.parametrize("steps", [[], [StandardScaler()]])
+def test_a_bare_date_or_duration_is_the_count_of_the_examples_unit(steps, unit):
+    opened = FRAME["opened"].dt.as_unit(unit)
+    for rows in (opened.to_frame(), (opened - opened[0]).dt.as_unit(unit).to_frame()):
+        model = make_pipeline(*steps, new_model("forest")).fit(rows, FRAME["pay"])
+        predictor = pickle.loads(pickle.dumps(Predictor(model, example=rows)))
+        for given in (rows, rows.to_dict("records")):
+            assert_close(predictor.predict(given), model.predict(rows))
+
+
+def test_a_dates_number_needs_an_example_and_the_refusal_names_the_line():
+    step = FunctionTransformer(lambda X: np.c_[(X["opened"] - X["born"]).astype("int64") / 7])
+    model = make_pipeline(step, new_model("lightgbm")).fit(FRAME, FRAME["pay"])
+    assert_close(Predictor(model, example=FRAME).predict(FRAME), model.predict(FRAME))
+    step.func = lambda X: np.c_[pd.to_datetime(X["born"]).astype("int64")]
+    with pytest.raises(TreeOpError, match=r"test_dates.py, line \d+ .*example= must show"):
+        Predictor(model)
 
 
 ZONED = FRAME.assign(born=FRAME["born"].dt.tz_localize("UTC"))

@@ -60,9 +60,9 @@ def test_a_file_with_an_input_for_each_column_takes_intervals():
 
 
 @pytest.mark.parametrize("unit", ["s", "ns"])
-def test_a_date_as_a_category_is_refused_until_it_is_text(unit):
+def test_a_date_is_a_category(unit):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(TABLE.Time, "D")
     rows = days.dt.as_unit(unit).to_frame()
-    with pytest.raises(TreeOpError, match=r"is used as a category.*astype\(str\)"):
-        Predictor(one_hot().fit(rows, BAD))
-    check_everywhere(one_hot().fit(rows.astype(str), BAD), rows.astype(str))
+    model = one_hot().fit(rows, BAD)
+    for given in (rows, rows.astype(str).to_dict("records")):
+        assert_same(Predictor(model).predict_proba(given), model.predict_proba(rows))

@@ -5,6 +5,8 @@ import pickle
 import numpy as np
 import onnx
 import pytest
+from feature_engine.discretisation import EqualFrequencyDiscretiser
+from feature_engine.outliers import Winsorizer
 from scipy import sparse
 from sklearn import preprocessing as pre
 from sklearn.base import clone
@@ -39,15 +41,16 @@ def fit(steps, trainer, **options):
     return make_pipeline(*map(clone, steps), new_model(trainer, **options)).fit(X, Y)
 
 
-def around_thresholds(model):
+def around_thresholds(model, dtype=np.float64):
     """Give rows with the floats nearest to each threshold of the file, in every column."""
     (trees,) = (node for node in model.graph.node if node.op_type == "TreeEnsemble")
     (splits,) = (
         onnx.numpy_helper.to_array(a.t) for a in trees.attribute if a.name == "nodes_splits"
     )
     splits = np.unique(splits[(splits > 1e-9) & (splits < 1e9)])
-    values = to_float(to_rank(splits)[:, None] + np.arange(-20, 21)).ravel()
-    return np.vstack([X, np.tile(values[:, None], 3)])
+    steps = np.arange(-20, 21) * (2**29 if dtype == np.float32 else 1)
+    values = to_float(to_rank(splits.astype(np.float64))[:, None] + steps).ravel()
+    return np.vstack([X, np.tile(values[:, None], 3)]).astype(dtype)
 
 
 def assert_same(predictor, fitted, rows):
@@ -64,6 +67,71 @@ def test_rows_beside_each_threshold_go_the_trainers_way(chain, trainer):
     model = convert(fitted, dtype=np.float64)
     assert not {"Log", "Exp"} & {node.op_type for node in model.graph.node}
     assert_same(Predictor(model), fitted, around_thresholds(model))
+
+
+@pytest.mark.parametrize(
+    ("chain", "trainer"), [(chain, "lightgbm") for chain in CHAINS] + [("falling", "xgboost")]
+)
+def test_steps_in_float32_move_for_float32_rows_only(chain, trainer):
+    narrow = X.astype(np.float32)
+    fitted = make_pipeline(*map(clone, CHAINS[chain]), new_model(trainer)).fit(narrow, Y)
+    predictor = Predictor(fitted, example=narrow)
+    assert_same(predictor, fitted, around_thresholds(predictor.to_onnx(), np.float32))
+    with pytest.raises(TreeOpError, match=r"computes in float64 .* pass such rows as example="):
+        predictor.predict(X)
+
+
+def test_a_step_in_float32_that_cannot_move_is_refused_even_before_a_forest():
+    steps = LOG, pre.FunctionTransformer(np.square), new_model("forest")
+    narrow = X.astype(np.float32)
+    with pytest.raises(TreeOpError, match=r"function log in float32.* give it float64 columns"):
+        Predictor(make_pipeline(*map(clone, steps)).fit(narrow, Y), example=narrow)
+    fitted = make_pipeline(*map(clone, steps)).fit(X, Y)
+    assert_same(Predictor(fitted, example=X), fitted, X)
+
+
+@pytest.mark.parametrize(
+    ("steps", "trainer"),
+    [
+        ([SimpleImputer(), pre.StandardScaler(), pre.MinMaxScaler(clip=True)], "xgboost"),
+        ([pre.RobustScaler(), NEGATIVE], "forest"),
+        ([pre.QuantileTransformer(n_quantiles=30), pre.MaxAbsScaler()], "lightgbm"),
+    ],
+)
+def test_exact_steps_leave_the_graph_and_serve_both_types(steps, trainer):
+    fitted = fit(steps, trainer)
+    predictor = pickle.loads(pickle.dumps(Predictor(fitted)))
+    for dtype in (np.float64, np.float32):
+        file = convert(fitted, dtype=dtype)
+        assert next(node for node in file.graph.node if "X" in node.input).op_type == "TreeEnsemble"
+        assert_same(predictor, fitted, around_thresholds(file, dtype))
+    np.testing.assert_array_equal(predictor.explain(X).data, X)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "binner",
+    [
+        pre.Binarizer(threshold=np.log1p(7.0).item()),
+        pre.KBinsDiscretizer(9, encode="ordinal"),
+        pre.FunctionTransformer(lambda X: np.log1p(7.0).item() <= X),
+        EqualFrequencyDiscretiser(q=9),
+    ],
+)
+def test_a_logarithm_moves_into_the_edges_of_bins(binner, dtype):
+    whole = np.nan_to_num(X).round().astype(dtype)  # So the edges lie on values.
+    fitted = make_pipeline(clone(LOG1P), clone(binner), new_model("lightgbm")).fit(whole, Y)
+    near = whole[:60, None] * (1 + np.arange(-8, 9, dtype=dtype) * np.finfo(dtype).eps)[:, None]
+    assert_same(Predictor(fitted, example=whole), fitted, near.reshape(-1, 3))
+
+
+def test_a_capped_logarithm_moves_and_still_refuses_a_missing_value():
+    rows, capper = np.nan_to_num(X), Winsorizer(tail="both", fold=1, add_indicators=True)
+    fitted = make_pipeline(clone(LOG1P), capper, new_model("lightgbm")).fit(rows, Y)
+    predictor = Predictor(fitted)
+    assert_same(predictor, fitted, rows)
+    with pytest.raises(TreeOpError, match="takes no missing or infinite value"):
+        predictor.predict(X)
 
 
 @pytest.mark.parametrize("options", [{}, {"zero_as_missing": True}])
@@ -124,7 +192,7 @@ def test_a_last_digit_that_wobbles_is_patched(run, sign):
     def compute(values, _):
         return np.where(abs(values - 1) < 0.5, wobbling(values, _), sign * (values - 1) * 1e17)
 
-    cuts = Cuts(Chains([Chain(None, [Stage(compute)], set(), None)]), 1)
+    cuts = Cuts(Chains([Chain(None, [Stage(compute, may_wobble=True)], set(), None)]), 1)
     chain, thresholds = np.zeros(2, int), np.array([0.5, 40.5])
     found = cuts.find(chain, thresholds)
     given = to_float(to_rank(np.array(1.0)) + np.arange(-60 * run, 60 * run))

@@ -17,6 +17,9 @@ from ort_treeop.graphs.opsets import without_functions
 from ort_treeop.runtime.session import Session
 from tests.convert.formulas import awkward, random_formulas
 
+SQUARE = FunctionTransformer(np.square)
+"""It keeps the steps before it from moving into the thresholds."""
+
 
 def assert_right_everywhere(model, X):
     """In a stock session, in one with the plugin, and through Predictor's fused nodes."""
@@ -100,7 +103,7 @@ def test_a_zero_keeps_its_sign_on_the_way_to_a_division(divisor, dtype):
 
 def test_a_graph_with_no_such_pattern_gains_no_node():
     X = np.random.default_rng(0).normal(size=(50, 3))
-    model = make_pipeline(SimpleImputer(), StandardScaler(), DecisionTreeRegressor())
+    model = make_pipeline(SimpleImputer(), StandardScaler(), SQUARE, DecisionTreeRegressor())
     file = without_functions(convert(model.fit(X, X[:, 0]), example=X))
     operators = [node.op_type for node in file.graph.node]
     assert operators.count("Where") == 1

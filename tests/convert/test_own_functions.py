@@ -14,6 +14,15 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.tree import DecisionTreeRegressor
 
 from ort_treeop import Predictor, TreeOpError, convert
+from ort_treeop.columns.types import RowTypes, Typing
+from ort_treeop.conversion.model import Model, Options
+from ort_treeop.conversion.readers.sklearn.pipeline.feeding import fed_by, input_matrix
+from ort_treeop.conversion.readers.sklearn.pipeline.steps import apply_step
+from ort_treeop.conversion.readers.sklearn.precision import settle
+from ort_treeop.conversion.writer.lower import lower
+from ort_treeop.data.rows import ExampleRows
+from ort_treeop.metadata import Metadata
+from tests.predict.trainers import new_model
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -80,9 +89,126 @@ def on_arrays(X):
     )
 
 
+def rounded_and_cyclic(X):
+    opened, few = pd.to_datetime(X["opened"]), X["age"] % 5
+    return np.c_[
+        np.sin(2 * np.pi * opened.dt.month / 12),
+        np.cos((opened.dt.hour + opened.dt.minute / 60) / 24 * 2 * np.pi),
+        opened.dt.isocalendar().week.astype(int),
+        opened.dt.is_month_end | opened.dt.is_month_start,
+        opened.astype("int64") // 1000,
+        (X["pay"] / 4).round(2),
+        X["debt"].round(1),
+        np.round(X["age"], -1),
+        (X["pay"] % few).fillna(99),
+        (X["age"] // few).clip(-99, 99).fillna(100),
+        X["age"].to_numpy() % few.to_numpy(),
+    ]
+
+
+def along_rows(X):
+    both = X[["pay", "debt"]]
+    return np.c_[
+        both.sum(axis=1),
+        both.mean(axis=1),
+        both.max(axis=1),
+        np.nanmin(both.values, axis=1),
+        np.isnan(both.to_numpy().sum(axis=1)),
+        X[["debt"]].assign(half=X["debt"] / 3).mean(axis=1),
+        X.isna().sum(axis=1),
+        (both > 4).any(axis=1),
+        (both > 4).all(axis=1),
+    ]
+
+
+def risk(pay, limit):
+    if pd.isna(pay):
+        return -1
+    return min(pay, limit) if 0 < pay < 20 else int(pay < -5)
+
+
+def by_cell(X):
+    X = X.replace([np.inf, 0], np.nan)
+    rich = X["pay"] > 3
+    X.loc[rich, "pay"] *= X.loc[rich, "debt"]
+    return np.c_[
+        X["pay"].apply(risk, limit=7.5),
+        X["debt"].map(lambda debt: debt * 0.1),
+        X["home"].apply(lambda home: 1 if home in ("own", "rent") else 0),
+        X.apply(lambda row: row.age / row["debt"] if row["home"] == "own" else 2, axis=1).fillna(0),
+    ]
+
+
+def on_text(X):
+    home = X["home"].where(X["home"].isin(["own", "rent"]), "lodger_7")
+    dummies = pd.get_dummies(X[["home"]], dtype=int)
+    return np.c_[
+        X["home"].str.len(),
+        X["home"].str.upper().str.contains("R", na=False),
+        X["home"].replace({"other": "own"}) == "own",
+        X["home"].fillna("").apply(lambda text: text.count("e")),
+        pd.to_numeric(home.str.split("_").str[1]),
+        home.str.extract(r"(\d)")[0].astype(float),
+        (home + "/" + X["home"]).isin(["own/own", "lodger_7/other"]),
+        dummies.reindex(columns=["home_own", "home_boat", "home_rent"], fill_value=0),
+        X.select_dtypes("number").fillna(0).iloc[:, 0],
+    ]
+
+
 @pytest.mark.parametrize("function", [arithmetic, categories, dates])
 def test_a_function_of_a_frame_converts(function):
     assert_converts(FRAME, FunctionTransformer(function))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("function", [rounded_and_cyclic, along_rows, by_cell, on_text])
+def test_a_function_gives_its_own_values_to_the_last_bit(function):
+    step = FunctionTransformer(function).fit(FRAME)
+    matrix, inputs = input_matrix(
+        step, Options(example=ExampleRows(FRAME), row_types=RowTypes(Typing()))
+    )
+    columns = apply_step(step, matrix, inputs).columns
+    metadata = fed_by(inputs, Metadata("test", "regression", 5, "float64", predict_ndim=2))
+    model = Model(metadata, {"prediction": columns}, np.dtype(np.float64))
+    found = Predictor(lower(settle(model, matrix.typing, Options(example=ExampleRows(FRAME)))))
+    np.testing.assert_array_equal(found.predict(FRAME), function(FRAME).astype(np.float64))
+
+
+@pytest.mark.parametrize(
+    ("function", "row"),
+    [
+        (lambda X: np.c_[X["home"].str.len()], {"home": "boat"}),
+        (lambda X: np.c_[np.sin(X["age"] / 7)], {"age": 2.5}),
+    ],
+)
+def test_a_value_that_a_table_lacks_is_refused(function, row):
+    rows = FRAME.assign(age=FRAME["age"].abs())
+    model = make_pipeline(FunctionTransformer(function), DecisionTreeRegressor()).fit(rows, Y)
+    with pytest.raises(TreeOpError, match="example="):
+        Predictor(model)
+    predictor = Predictor(model, example=rows)
+    np.testing.assert_allclose(predictor.predict(rows), model.predict(rows))
+    with pytest.raises(TreeOpError, match="has no exact answer"):
+        predictor.predict(rows.head(1).assign(**row))
+
+
+def test_free_text_is_not_tabulated():
+    step = FunctionTransformer(lambda X: np.c_[X["opened"].str.len()])
+    with pytest.raises(TreeOpError, match="200 of its 200 rows have a value of their own"):
+        Predictor(make_pipeline(step, DecisionTreeRegressor()).fit(FRAME, Y), example=FRAME)
+
+
+@pytest.mark.parametrize("trainer", ["lightgbm", "catboost"])
+def test_a_booster_takes_computed_categories(trainer):
+    def bands(X):
+        home = X["home"].fillna("none")
+        band = pd.cut(X["age"], [-np.inf, 0, 30, np.inf], labels=["a", "b", "c"])
+        return pd.DataFrame({"home": home.astype("category"), "band": band, "owns": home == "own"})
+
+    options = {"cat_features": ["home", "band"]} if trainer == "catboost" else {}
+    model = make_pipeline(FunctionTransformer(bands), new_model(trainer, **options)).fit(FRAME, Y)
+    found = Predictor(model, example=FRAME).predict(FRAME)
+    np.testing.assert_allclose(found, model.predict(FRAME), atol=1e-6)
 
 
 @pytest.mark.parametrize("rows", [NUMBERS, NUMBERS.to_numpy(np.float32)], ids=["frame", "array"])
@@ -101,7 +227,7 @@ def test_a_file_has_numpys_remainders_and_quotients():
 
 def test_a_missing_value_is_not_cast_to_an_integer():
     model = make_pipeline(FunctionTransformer(lambda X: X.astype(int)), DecisionTreeRegressor())
-    predictor = Predictor(model.fit(NUMBERS.fillna(0), Y), example=NUMBERS.fillna(0))
+    predictor = Predictor(model.fit(NUMBERS.fillna(0), Y))
     np.testing.assert_allclose(
         predictor.predict(NUMBERS.fillna(0)), model.predict(NUMBERS.fillna(0))
     )
@@ -157,7 +283,7 @@ def swallowing(X):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda X: X - X.mean(), "`mean` is not among"),
+        (lambda X: X - X.mean(), "`mean` reads other rows"),
         (lambda X: X.assign(age=X["age"].shift()), "`shift` is not among"),
         (lambda X: X if (X["age"] > 0).any() else -X, "`any` is not among"),
         (lambda X: X.assign(age=X["age"].clip(X["pay"])), "use np.minimum"),
@@ -167,7 +293,11 @@ def swallowing(X):
         (lambda X: X.assign(age=[max(0, each) for each in X["age"]]), "reads the values"),
         (lambda X: X.assign(age=pd.cut(X["age"], 3, labels=False)), "list of edges"),
         (lambda X: X.assign(age=pd.qcut(X["age"], 3, labels=False)), "does not convert"),
-        (lambda X: X.assign(age=pd.to_numeric(X["age"])), "does not convert"),
+        (lambda X: X.assign(pay=np.sin(X["pay"])), "sin converts only on few values"),
+        (lambda X: X.assign(pay=X["pay"].apply(lambda v: round(v, 1))), "Python rounds"),
+        (lambda X: X.assign(pay=X["pay"].apply(lambda v: v is None)), "use pd.isna"),
+        (lambda X: X.assign(pay=X["pay"].apply(lambda v: len(f"{v}"))), "reads the values"),
+        (lambda X: X.assign(pay=X["pay"].apply(lambda v: isinstance(v, float))), "type of a"),
         (lambda X: X + pd.Timestamp.now().year, "changes from call to call"),
         (lambda X: X + pd.Timestamp("today").year, "changes from call to call"),
         (swallowing, "`try` branches"),

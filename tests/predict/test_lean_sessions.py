@@ -11,7 +11,7 @@ from onnx import helper
 from sklearn.ensemble import BaggingRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from ort_treeop import Predictor, TreeOpError, convert
@@ -26,6 +26,8 @@ from tests.kernel.harness import assert_same_bits
 from tests.predict.served import served
 
 TREE = Branch(0, "LEQ", 0.5, leaf(1), leaf(2))
+SQUARE = FunctionTransformer(np.square)
+"""It keeps the steps before it from moving into the thresholds."""
 
 
 def operators(model):
@@ -61,7 +63,7 @@ def with_wrong_functions(model):
 
 def test_a_plain_session_with_the_plugin_runs_our_operators_in_place_of_the_functions(linear):
     X = np.random.default_rng(0).normal(size=(200, 5))
-    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), RandomForestClassifier(3))
+    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), SQUARE, RandomForestClassifier(3))
     for file in (convert(linear), convert(pipeline.fit(X, X[:, 0] > 0), example=X)):
         right = Session(file, plugin=False).run({"X": X}, ["probabilities"])
         wrong = with_wrong_functions(file)
@@ -71,7 +73,9 @@ def test_a_plain_session_with_the_plugin_runs_our_operators_in_place_of_the_func
 
 def test_a_file_may_have_more_formulas_than_the_plugin_has_names_for():
     X = np.random.default_rng(0).normal(size=(200, 3))
-    member = make_pipeline(SimpleImputer(), StandardScaler(), DecisionTreeRegressor(max_depth=3))
+    member = make_pipeline(
+        SimpleImputer(), StandardScaler(), SQUARE, DecisionTreeRegressor(max_depth=3)
+    )
     model = BaggingRegressor(member, MOST_FUNCTIONS + 3, random_state=0).fit(X, X[:, 0])
     file = convert(model, example=X)
     onnx.checker.check_model(file, full_check=True)
@@ -85,7 +89,7 @@ def test_a_file_may_have_more_formulas_than_the_plugin_has_names_for():
 def test_a_pipelines_steps_become_one_node_and_no_bit_changes(dtype):
     rng = np.random.default_rng(0)
     X = np.where(rng.random((300, 4)) < 0.1, np.nan, rng.normal(size=(300, 4))).astype(dtype)
-    steps = SimpleImputer(), StandardScaler(), MinMaxScaler(clip=True)
+    steps = SimpleImputer(), StandardScaler(), MinMaxScaler(clip=True), SQUARE
     model = make_pipeline(*steps, RandomForestClassifier(3, random_state=0)).fit(X, X[:, 0] > 0)
     predictor = Predictor(model, example=X)
     assert operators(served(predictor))[1] == "TreeEnsemble"

@@ -10,7 +10,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import VotingRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from ort_treeop import Predictor, TreeOpError, convert, converter
@@ -86,7 +86,8 @@ def test_a_wrong_default_of_the_offsets_is_found_out(monkeypatch):
 
 
 def test_a_function_that_differs_from_our_operator_is_found_out(monkeypatch):
-    model = make_pipeline(StandardScaler(), DecisionTreeRegressor(max_depth=4)).fit(X, y)
+    steps = StandardScaler(), FunctionTransformer(np.square)
+    model = make_pipeline(*steps, DecisionTreeRegressor(max_depth=4)).fit(X, y)
     lower = converter.lower
 
     def with_wrong_function(*arguments):

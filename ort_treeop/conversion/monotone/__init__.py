@@ -4,5 +4,5 @@ For a rising step `f`, the test `f(x) <= t` is `x <= c`. The trees then read `x`
 longer matters that ONNX Runtime's logarithm has other last digits than NumPy's.
 
 `chains` finds such steps in the column graph, `cuts` finds each `c` with the trainer's own
-arithmetic, and `moving` rewrites the model.
+arithmetic, and `moving` rewrites the model. `placing` does the same for the edges of bins.
 """

@@ -1,20 +1,25 @@
-"""Find the monotone steps behind an inexact column, and compute them as the trainer does."""
+"""Find the monotone steps behind a column, and compute them as the trainer does."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.columns.curves import own_quantile_shares
 from ort_treeop.columns.functions import FUNCTIONS
-from ort_treeop.columns.graph import Column, Node
-from ort_treeop.columns.types import FLOAT32, LAYOUT, NULLABLE_BOOL, Choice
+from ort_treeop.columns.graph import Column, Columns, Precision
+from ort_treeop.columns.types import FLOAT32, NULLABLE_BOOL, Typing
 
 Array = NDArray[Any]
 
+IN_FLOAT32 = " in float32"
+"""Ends the name of an inexact step that is refused unless it moves into thresholds."""
+
 _PARTIAL = ("sqrt", "log", "log1p", "log2", "log10")
 """These give NaN below some number."""
-_UNARY = (*_PARTIAL, "negative", "exp", "expm1")
+_UNARY = (*_PARTIAL, "negative", "exp", "expm1", "tanh", "floor", "ceil", "rint")
 _BINARY = ("add", "subtract", "multiply", "divide", "minimum", "maximum")
 _ZERO_IN_FLOAT32 = 2.0**-150
 _NARROW_TYPES = {NULLABLE_BOOL, *(np.dtype(code).name for code in "?bhiqBHIQef")}
@@ -22,9 +27,11 @@ _NARROW_TYPES = {NULLABLE_BOOL, *(np.dtype(code).name for code in "?bhiqBHIQef")
 
 class Stage(NamedTuple):
     compute: Callable[[Array, Any], Array]
-    """Takes float64 values and the `argument` for each."""
+    """Takes values and the `argument` for each, in one type."""
     argument: float = 0.0
     is_partial: bool = False
+    may_wobble: bool = False
+    """Its last digit may fall where the true value rises."""
 
 
 class Chain(NamedTuple):
@@ -33,11 +40,15 @@ class Chain(NamedTuple):
     base: Column
     stages: list[Stage]
     assumed: set[int]
-    """The choices that must take their usual form."""
+    """The choices that must take the form that is expected."""
     missing_within: float | None
     """At the end, the model takes a value this close to zero as missing."""
     compares: bool = False
     """A stage compares inexact values, as QuantileTransformer does with a repeated quantile."""
+
+    @property
+    def is_narrow(self) -> bool:
+        return any(stage.compute is _narrow for stage in self.stages)
 
 
 class Chains:
@@ -45,6 +56,8 @@ class Chains:
 
     def __init__(self, chains: Sequence[Chain]) -> None:
         self._functions = [stage.compute for stage in chains[0].stages]
+        self.is_narrow = chains[0].is_narrow
+        self.may_wobble = any(stage.may_wobble for stage in chains[0].stages)
         self._arguments = np.array([[stage.argument for stage in c.stages] for c in chains]).T
 
     def __call__(self, values: Array, chain: Array, fills: bool = False) -> Array:
@@ -52,69 +65,135 @@ class Chains:
         with np.errstate(all="ignore"):
             for compute, arguments in zip(self._functions, self._arguments, strict=True):
                 if fills or compute is not _fill:
-                    values = compute(values, arguments[chain, None])
-        return values
+                    values = compute(values, arguments[chain, None].astype(values.dtype))
+        return values.astype(np.float64, copy=False)
 
 
-def chain_behind(column: Column, choices: Sequence[Choice]) -> Chain | None:
-    """Walk back to before the first inexact step, or give None if anything else is in the way.
+def alike(chains: Iterable[tuple[int, Chain | None]]) -> list[dict[int, Chain]]:
+    """Group the chains of some columns, by number, so that each group can be computed at once."""
+    groups: dict[tuple[object, ...], dict[int, Chain]] = {}
+    for number, chain in chains:
+        if chain is not None:
+            groups.setdefault(tuple(stage.compute for stage in chain.stages), {})[number] = chain
+    return list(groups.values())
 
-    That step gives float64, since other types are refused, so all that follows is in float64 too.
-    """
+
+def chain_behind(column: Column, typing: Typing) -> Chain | None:
+    """Walk back to before the first inexact step, or give None if anything else is in the way."""
     if not column.inexact_step:
         return None
-    stages, assumed, limit = list[Stage](), set[int](), None
+    path, assumed, limit = list[Stage | Precision](), set[int](), None
     if column.node.function == "missing_if_within":
         limit, column = column.node.params["limit"], _operand(column, 0)
     # With XGBoost's `missing=0`, the last digit decides whether a scaler's centre is missing.
     compares = column.node.function == "missing_if_equal" and column.node.params["marker"] == 0
     if compares:
         limit, column = max(limit or 0, _ZERO_IN_FLOAT32), _operand(column, 0)
-    in_inexact_step, precision = False, None
+    in_inexact_step, met, guards = False, set[int](), list[Column]()
     while in_inexact_step or column.inexact_step:
         node, own = column.node, column.node.own_values
-        in_inexact_step |= bool(node.inexact_step)
-        if node.precision in ("float32", "input", "scores"):
-            return None
+        if node.function == "add" and not node.constants and _is_guard(_operand(column, 0)):
+            guards, column = [*guards, _operand(column, 0)], _operand(column, 1)
+            continue
         if own is not None:
-            stages.append(Stage(own.compute, column.position, own.is_partial))
-            assumed.update(own.layout_choices)
-            in_inexact_step, precision, column = False, own.precision, _operand(column, 1)
+            path += [Stage(own.compute, column.position, own.is_partial, True), own.precision]
+            met.update(own.layout_choices)
+            in_inexact_step, column = False, _operand(column, 1)
             compares |= bool(own.compares and column.inexact_step)
-        elif node.function == "choose":
-            number = node.params["choice"]
-            if choices[number].type == LAYOUT:
-                assumed.add(number)
-            elif not _NARROW_TYPES.issuperset(choices[number].other_for):
-                return None
-            column = _operand(column, 1)
-        elif node.function in ("identity", "first") or _rounds_only_integers(node):
-            column = _operand(column, 0)
-        elif stage := _stage(column):
-            stages.append(stage)
-            if not FUNCTIONS[node.function].is_exact:
-                in_inexact_step, precision = False, node.precision
-            column = _operand(column, -1)
-        else:
+            continue
+        in_inexact_step |= bool(node.inexact_step)
+        stage, before = _step_back(column, typing.expects_other_form)
+        if before is None or node.precision in ("input", "scores"):
             return None
-    if isinstance(precision, int) and FLOAT32 in choices[precision].other_for:
-        assumed.add(precision)
-    stages.reverse()
-    # The trees get one kind of NaN, so a value that an imputer fills cannot go missing again.
-    fills = [number for number, stage in enumerate(stages) if stage.compute is _fill]
-    if fills and (limit is not None or any(stage.is_partial for stage in stages[fills[0] :])):
+        path += [stage, node.precision] if stage else [node.precision]
+        met.update([node.params["choice"]] if "choice" in node.params else [])
+        compares |= node.function == "quantile_shares"
+        if not FUNCTIONS[node.function].is_exact:  # The node before it gives its precision.
+            path.append(before.node.precision)
+            in_inexact_step = False
+        column = before
+    for guard in guards:
+        column = (Columns.of([guard]) + Columns.of([column])).at(0)
+    stages = _in_order(path, typing.expects_other_form)
+    chain = Chain(column, stages, assumed, limit, compares)
+    # What follows a step in float64 is in float64 too, whatever the types of the rows.
+    first = next((each for each in reversed(path) if each != "operands"), None)
+    for number in met | {each for each in path if isinstance(each, int)}:
+        other_for = typing.choices[number].other_for
+        if typing.expects_other_form(number) and other_for != (FLOAT32,):
+            return None
+        is_implied = not chain.is_narrow and number != first and {*other_for} <= _NARROW_TYPES
+        assumed.update([] if is_implied or not other_for else [number])
+    return chain if _keeps_one_nan(chain) else None
+
+
+def exact_chain_behind(column: Column, forms: Sequence[bool], dtype: np.dtype) -> Chain | None:
+    """Walk back over the exact monotone steps, in a graph of these forms and this input type."""
+    path, found = list[Stage | Precision](), None
+    while column.node.precision != "scores" and FUNCTIONS[column.node.function].is_exact:
+        stage, before = _step_back(column, forms.__getitem__)
+        if before is None or column.node.inexact_step or (stage and stage.is_partial):
+            break
+        precision: Any = dtype.name if column.node.precision == "input" else column.node.precision
+        path += [stage, precision] if stage else [precision]
+        column = before
+        if precision != "operands":  # Only then is it known in which type the later steps compute.
+            found = column, len(path)
+    if found is None:
         return None
-    return Chain(column, stages, assumed, limit, compares)
+    stages = _in_order(path[: found[1]], forms.__getitem__)
+    computes = any(stage.compute not in (_narrow, _widen) for stage in stages)
+    return Chain(found[0], stages, set(), None) if computes else None
 
 
-def _rounds_only_integers(node: Node) -> bool:
-    return node.function == "to_float32" and "choice" in node.params
+def _is_guard(column: Column) -> bool:
+    """Say whether a column is always zero, and serves only to refuse some rows."""
+    node = _operand(column, 0).node if column.node.function == "identity" else column.node
+    return node.function == "look_up" and not node.params["table"].any()
+
+
+def _step_back(
+    column: Column, takes_other_form: Callable[[int], bool]
+) -> tuple[Stage | None, Column | None]:
+    """Give a column's own stage, if it has one, and the column before it, if it is monotone."""
+    name, choice = column.node.function, column.node.params.get("choice")
+    if name == "choose" and isinstance(choice, int):
+        return None, _operand(column, 0 if takes_other_form(choice) else 1)
+    if name in ("identity", "first"):
+        return None, _operand(column, 0)
+    if name == "to_float32" and choice is not None and not takes_other_form(choice):
+        return None, _operand(column, 0)
+    stage = _stage(column)
+    return stage, _operand(column, -1) if stage else None
+
+
+def _in_order(path: list[Stage | Precision], is_float32: Callable[[int], bool]) -> list[Stage]:
+    """Reverse the stages and precisions that a walk has met, with a cast at each change."""
+    stages, is_narrow = [], False
+    for each in reversed(path):
+        if isinstance(each, Stage):
+            stages.append(each)
+        elif each != "operands":
+            wanted = is_float32(each) if isinstance(each, int) else each == FLOAT32
+            stages += [Stage(_narrow if wanted else _widen)] * (wanted != is_narrow)
+            is_narrow = wanted
+    return stages
+
+
+def _keeps_one_nan(chain: Chain) -> bool:
+    """The trees get one kind of NaN, so a value that an imputer fills cannot go missing again."""
+    fills = [number for number, stage in enumerate(chain.stages) if stage.compute is _fill]
+    later = chain.stages[fills[0] :] if fills else []
+    return not fills or (chain.missing_within is None and not any(s.is_partial for s in later))
 
 
 def _stage(column: Column) -> Stage | None:
     node, name = column.node, column.node.function
     if name in _UNARY:
-        return Stage(_UNARY_STAGES[name], is_partial=name in _PARTIAL)
+        return Stage(_UNARY_STAGES[name], 0, name in _PARTIAL, not FUNCTIONS[name].is_exact)
+    if name == "quantile_shares":
+        compute = node.facts.setdefault(name, functools.partial(own_quantile_shares, **node.params))
+        return Stage(compute, column.position, may_wobble=True)
     if name == "where":
         return _replacement(column)
     if name not in _BINARY or len(node.constants) != 1:
@@ -157,6 +236,14 @@ def _constant(column: Column, place: int) -> float:
 
 def _fill(values: Array, fill: Array) -> Array:
     return np.where(np.isnan(values), fill, values)
+
+
+def _narrow(values: Array, _: Array) -> Array:
+    return values.astype(np.float32)
+
+
+def _widen(values: Array, _: Array) -> Array:
+    return values.astype(np.float64)
 
 
 def _subtract_from(values: Array, constant: Array) -> Array:

@@ -20,6 +20,8 @@ _GRID = np.concatenate([-_SIZES[:0:-1], _SIZES])
 _STEPS = np.unique(np.concatenate([np.arange(48), 48 * 1.1 ** np.arange(110)]).astype(np.int64))
 _STEPS = np.append(_STEPS, 2 ** np.arange(21, 51))
 _NEIGHBOURS = np.concatenate([-_STEPS[::-1], _STEPS + 1])
+_NARROW_NEIGHBOURS = np.union1d(_NEIGHBOURS, _NEIGHBOURS[abs(_NEIGHBOURS) < 2**21] * 2**29)
+"""These count the floats of float32 too."""
 _CLOSE_LOOK = 4096
 _THRESHOLDS_PER_BATCH = 512
 _MOST_PATCHES = 64
@@ -38,6 +40,7 @@ class Cuts:
 
     def __init__(self, chains: Chains, count: int) -> None:
         self._chains, every = chains, np.arange(count)
+        self._neighbours = _NARROW_NEIGHBOURS if chains.is_narrow else _NEIGHBOURS
         values = chains(np.tile(_GRID, (count, 1)), every)
         is_number = ~np.isnan(values)
         first, last = is_number.argmax(axis=1), -1 - is_number[:, ::-1].argmax(axis=1)
@@ -66,21 +69,25 @@ class Cuts:
 
         The arrays are sorted by chain, and then by threshold.
         """
-        edges: dict[int, list[Array]] = {}
-        for start in range(0, len(cuts), _THRESHOLDS_PER_BATCH):
-            part = slice(start, start + _THRESHOLDS_PER_BATCH)
-            ranks = self._near(cuts[part], _NEIGHBOURS, chain[part])
-            is_before = self._is_before(ranks, chain[part], thresholds[part])
-            is_wrong = is_before != (ranks <= cuts[part, None])
-            for row in np.flatnonzero(is_wrong.any(axis=1)):
-                one, reach = [start + row], np.abs(_NEIGHBOURS[is_wrong[row]]).max()
-                found = self._crossings(chain[one], thresholds[one], cuts[one], int(reach))
-                edges.setdefault(int(chain[start + row]), []).append(found)
         mended = {}
-        for number, found_edges in edges.items():
+        for number, found_edges in self.wobbles(chain, thresholds, cuts).items():
             own = slice(*np.searchsorted(chain, [number, number + 1]))
             mended[number] = self._mend(number, thresholds[own], cuts[own], found_edges)
         return mended
+
+    def wobbles(self, chain: Array, thresholds: Array, cuts: Array) -> dict[int, list[Array]]:
+        """Give the last rank before each crossing of a threshold that is crossed several times."""
+        edges: dict[int, list[Array]] = {}
+        for start in range(0, len(cuts) * self._chains.may_wobble, _THRESHOLDS_PER_BATCH):
+            part = slice(start, start + _THRESHOLDS_PER_BATCH)
+            ranks = self._near(cuts[part], self._neighbours, chain[part])
+            is_before = self._is_before(ranks, chain[part], thresholds[part])
+            is_wrong = is_before != (ranks <= cuts[part, None])
+            for row in np.flatnonzero(is_wrong.any(axis=1)):
+                one, reach = [start + row], np.abs(self._neighbours[is_wrong[row]]).max()
+                found = self._crossings(chain[one], thresholds[one], cuts[one], int(reach))
+                edges.setdefault(int(chain[start + row]), []).append(found)
+        return edges
 
     def _is_before(self, ranks: Array, chain: Array, thresholds: Array) -> Array:
         passes = self._chains(to_float(ranks), chain) <= thresholds[:, None]
@@ -93,7 +100,7 @@ class Cuts:
     def _crossings(self, chain: Array, threshold: Array, cut: Array, reach: int) -> Array:
         """Give the last rank before each crossing of one threshold."""
         stride = 1 + min(reach, 2**48) * 8 // _CLOSE_LOOK
-        steps = np.union1d(np.arange(-_CLOSE_LOOK, _CLOSE_LOOK) * stride, _NEIGHBOURS)
+        steps = np.union1d(np.arange(-_CLOSE_LOOK, _CLOSE_LOOK) * stride, self._neighbours)
         ranks = self._near(cut, steps, chain)
         (sides,) = self._is_before(ranks, chain, threshold)
         (places,) = np.nonzero(sides[1:] != sides[:-1])

@@ -1,6 +1,7 @@
-"""Rewrite a model's forests to read what goes into its inexact monotone steps."""
+"""Rewrite a model's forests to read what goes into its monotone steps."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,45 +10,88 @@ from ort_treeop.columns.graph import (
     Columns,
     Node,
     apply,
+    nodes_behind,
     where,
 )
 from ort_treeop.columns.one_hot import sparing_one_hot
-from ort_treeop.columns.types import Choice
+from ort_treeop.columns.types import Typing
 from ort_treeop.conversion.model import ChangedForest, Model
-from ort_treeop.conversion.monotone.chains import Chain, Chains, chain_behind
+from ort_treeop.conversion.monotone.chains import (
+    IN_FLOAT32,
+    Chain,
+    Chains,
+    alike,
+    chain_behind,
+    exact_chain_behind,
+)
 from ort_treeop.conversion.monotone.cuts import INFINITY, Cuts, Patch, to_float
 from ort_treeop.conversion.writer.thresholds import graph_thresholds
 from ort_treeop.forest.forest import Forest, Mode
 
+_SCALING = ("subtract", "multiply", "divide", "quantile_shares")
+_MOST_NODES = 2**17
+"""A larger forest would take long to move, and its run dwarfs that of an exact step."""
 
-def with_moved_thresholds(model: Model, n_inputs: int, choices: list[Choice]) -> Model:
-    """Give a model whose trees skip such steps. Its input has so many columns.
+_ChainOf = Callable[[Column, Forest], Chain | None]
 
-    Thresholds hold for one form of a step, so `choices` is changed to refuse any other.
+
+def with_moved_thresholds(model: Model, n_inputs: int, typing: Typing) -> Model:
+    """Give a model whose trees skip the inexact steps. Its input has so many columns.
+
+    Thresholds hold for one form of a step, so `typing` is changed to refuse any other.
     """
+
+    def chain_of(column: Column, forest: Forest) -> Chain | None:
+        chain = chain_behind(column, typing)
+        # Rounding to float32 hides last digits, so it is not worth refusing any form of rows.
+        is_needed = forest.precision == "float64" or str(column.inexact_step).endswith(IN_FLOAT32)
+        return chain if chain and (is_needed or chain.compares or not chain.assumed) else None
+
+    return _with_chains_moved(model, n_inputs, chain_of, typing.pin)
+
+
+def without_scaling(model: Model, forms: Sequence[bool], dtype: np.dtype) -> Model:
+    """Give a model whose trees skip the exact steps too, for one graph's forms and input type.
+
+    The stored model keeps these steps, so that it serves columns of any types.
+    """
+    trees = [node for node in nodes_behind(model.head.values()) if node.function == "trees"]
+    read = [node.inputs[0] for node in trees]
+    is_small = sum(len(node.params["forest"].mode) for node in trees) <= _MOST_NODES
+    if not is_small or all(node.function not in _SCALING for node in nodes_behind(read)):
+        return model
+
+    def chain_of(column: Column, _: Forest) -> Chain | None:
+        return exact_chain_behind(column, forms, dtype)
+
+    return _with_chains_moved(model, model.metadata.n_features, chain_of, lambda _: None)
+
+
+def _with_chains_moved(
+    model: Model, n_inputs: int, chain_of: _ChainOf, pin: Callable[[int], None]
+) -> Model:
     moved: dict[object, tuple[Forest, Columns]] = {}  # A node and its term share one forest.
 
     def move(forest: Forest, columns: Columns) -> ChangedForest:
         key = id(forest), *((run[0].node, run[1].tobytes()) for run in columns.runs)
         if key not in moved:
-            moved[key] = _moved(forest, columns, choices)
+            moved[key] = _moved(forest, columns, chain_of, pin)
         return *moved[key], None
 
     return model.with_forests(n_inputs, move)
 
 
-def _moved(forest: Forest, columns: Columns, choices: list[Choice]) -> tuple[Forest, Columns]:
-    if not columns.may_be_inexact:
-        return forest, columns
+def _moved(
+    forest: Forest, columns: Columns, chain_of: _ChainOf, pin: Callable[[int], None]
+) -> tuple[Forest, Columns]:
     forest.validate()
     is_order = forest.mode < Mode.EQ
     matched = set(forest.feature[forest.is_split & ~is_order].tolist())
-    groups: dict[tuple[object, ...], dict[int, Chain]] = {}
-    for number, column in enumerate(columns):
-        chain = None if number in matched else chain_behind(column, choices)
-        # Rounding to float32 hides last digits, so it is not worth refusing any form of rows.
-        if chain and (forest.precision == "float64" or chain.compares or not chain.assumed):
-            groups.setdefault(tuple(stage.compute for stage in chain.stages), {})[number] = chain
+    groups = alike(
+        (n, chain_of(each, forest)) for n, each in enumerate(columns) if n not in matched
+    )
+    if not groups:
+        return forest, columns
 
     wide = graph_thresholds(forest.threshold, forest.mode, forest.precision, np.dtype(np.float64))
     moved = dataclasses.replace(
@@ -58,12 +102,11 @@ def _moved(forest: Forest, columns: Columns, choices: list[Choice]) -> tuple[For
         precision="float64",
     )
     new, patches = list(columns), dict[int, list[Patch]]()
-    for chains in groups.values():
+    for chains in groups:
         for number, own in _move_splits(moved, chains).items():
             new[number], patches[number] = chains[number].base, own
             for n in chains[number].assumed:
-                refused = (*choices[n].refused_for, *choices[n].other_for)
-                choices[n] = choices[n]._replace(other_for=(), refused_for=refused)
+                pin(n)
     if not patches:
         return forest, columns
     if matched and forest.precision == "float32":

@@ -12,6 +12,7 @@ from ort_treeop.categories.times import TIME_TYPES
 from ort_treeop.columns.graph import nodes_behind
 from ort_treeop.columns.types import TypeRules
 from ort_treeop.conversion.model import Model
+from ort_treeop.conversion.monotone.moving import without_scaling
 from ort_treeop.conversion.writer.background import Background, Link, against_background, summed
 from ort_treeop.conversion.writer.explaining import CONTRIBUTIONS, LEAVES, contributions, leaves
 from ort_treeop.conversion.writer.inputs import (
@@ -71,6 +72,7 @@ def lower(model: Model, target: Target = Target()) -> onnx.ModelProto:
         offsets = offsets_input(graph, model.default_offsets)
         inputs, notes = [*inputs, offsets], {}
     forms = TypeRules.of(metadata).own_forms if target.forms is None else target.forms
+    model = without_scaling(model, forms, graph.dtype)
 
     if target.background and target.background.scale == "probability":
         # The slope between two close rows needs more digits than float32 has.

@@ -25,6 +25,7 @@ from ort_treeop.conversion.readers.sklearn import (
 from ort_treeop.conversion.readers.sklearn.answers import answered_by
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of, require_fitted
 from ort_treeop.conversion.readers.sklearn.known import require_known
+from ort_treeop.conversion.readers.sklearn.pipeline.dates import with_bare_times
 from ort_treeop.conversion.readers.sklearn.precision import settle
 from ort_treeop.conversion.readers.sklearn.wrappers import (
     calibration,
@@ -79,6 +80,8 @@ def read(estimator: Any, options: Options) -> Model:
         return _read(estimator, options)
     typing = Typing()
     model = _read(estimator, dataclasses.replace(options, row_types=RowTypes(typing)))
+    if options.example is not None:
+        model = with_bare_times(model, options.example)
     return settle(model, typing, options)
 
 

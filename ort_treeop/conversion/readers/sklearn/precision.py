@@ -89,10 +89,22 @@ def _column_types(metadata: Metadata, options: Options, shown: set[int]) -> list
     for table in metadata.categories:
         if table.column is not None and table.value_type in ("string", "text", *TIME_TYPES):
             dtypes[table.column] = np.dtype(object)
+    return _told_types(options, dtypes, metadata.feature_names)
+
+
+def expected_types(options: Options, count: int, names: Sequence[str] | None) -> list[ColumnType]:
+    """Give the columns' types as far as they are known before the steps are read."""
+    return _told_types(options, [DOUBLE if options.dtype is None else options.dtype] * count, names)
+
+
+def _told_types(
+    options: Options, dtypes: Sequence[np.dtype], names: Sequence[str] | None
+) -> list[ColumnType]:
+    count = len(dtypes)
     given: Sequence[ColumnType | None] = [None] * count
     if options.example is not None:
-        given = options.example.column_types(count, metadata.feature_names)
-    container: Container = "array" if metadata.feature_names is None else "pandas"
+        given = options.example.column_types(count, names)
+    container: Container = "array" if names is None else "pandas"
     return [
         ColumnType(dtype, None, container) if each is None or each.container == "untyped" else each
         for each, dtype in zip(given, dtypes, strict=True)

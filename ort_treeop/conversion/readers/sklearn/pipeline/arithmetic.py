@@ -103,7 +103,7 @@ def _binarizer(step: Any) -> Formula:
         return apply("greater", rows, step.threshold, precision=own).cast(precision)
 
     rounds = float(np.float32(step.threshold)) != step.threshold
-    return Formula(compute, "binarized ", reading="numbers", rounds=rounds, compares=True)
+    return Formula(compute, "binarized ", reading="numbers", rounds=rounds, edge=step.threshold)
 
 
 def _polynomial_features(step: Any) -> Formula:
@@ -150,17 +150,20 @@ def _power_transformer(step: Any) -> Formula:
             logarithm = np.log1p(abs(rows))
             negative = -box_cox(logarithm, 2 - step.lambdas_)
             result = where(rows < 0, negative, box_cox(logarithm, step.lambdas_))
-        return (
-            standard_scaler(step._scaler).compute(result, precision) if step.standardize else result
-        )
+        return standard_scaler(scaler).compute(result, precision) if step.standardize else result
+
+    scaler: Any = getattr(step, "_scaler", None)
 
     def own_values(curve: Callable[[Any, Any], Any]) -> OwnValues:
         def values(rows: Any, columns: Any) -> Any:
             columns = columns.astype(np.intp)
-            result = curve(rows, step.lambdas_[columns].astype(np.float64))
+            result = curve(rows, step.lambdas_[columns]).astype(rows.dtype)
             if not step.standardize:
                 return result
-            return (result - step._scaler.mean_[columns]) / step._scaler.scale_[columns]
+            for function, operand in ((np.subtract, scaler.mean_), (np.divide, scaler.scale_)):
+                own = operand[columns].astype(rows.dtype if VERSION >= (1, 8) else np.float64)
+                result = function(result, own).astype(rows.dtype)
+            return result
 
         return OwnValues(values, is_partial=step.method == "box-cox")
 

@@ -26,8 +26,8 @@ from ort_treeop.conversion.readers.sklearn.categories import (
     is_number,
 )
 from ort_treeop.conversion.readers.sklearn.fitted import name_of, plain_output
+from ort_treeop.conversion.readers.sklearn.pipeline.dates import with_times_as_numbers
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import REFUSED, REST, Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.labels import labels_of
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, place_of, require_exact
 from ort_treeop.conversion.readers.sklearn.precision import note_fitted_type
 from ort_treeop.errors import TreeOpError
@@ -59,8 +59,7 @@ class ColumnProbes:
         known = dict.fromkeys(as_keys(categories))
         # Where a step has relabelled all other values, only those that it lists are told apart.
         rest = fills.pop(REST, None)
-        is_labelled = bool(labels_of(column))  # A user's function computed it, as codes.
-        keys = fills if is_labelled or rest is not None else known | fills
+        keys = known | fills if rest is None else fills
         named = [each for each in keys if not is_missing(each)]
         missing: list[float | None] = [NAN]
         # Only among objects is None another value than NaN.
@@ -139,7 +138,7 @@ class ColumnProbes:
 def encode(encoder: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
     """Apply a OneHotEncoder, an OrdinalEncoder or a TargetEncoder."""
     closed = getattr(encoder, "handle_unknown", None) == "error"
-    probes = []
+    encoder, matrix, probes = *with_times_as_numbers(encoder, matrix, inputs), []
     for categories, column in zip(encoder.categories_, matrix.columns, strict=True):
         note_fitted_type(matrix.typing, column.type, categories.dtype)
         probes.append(ColumnProbes.about(encoder, column, categories, closed, inputs))

@@ -14,16 +14,27 @@ import numpy as np
 import scipy.sparse
 
 from ort_treeop.columns.graph import Column, Columns, apply, look_up, where
-from ort_treeop.columns.types import FLOAT32, FLOAT64, Choice
+from ort_treeop.columns.types import FLOAT32, FLOAT64, Choice, Typing
+from ort_treeop.conversion.monotone.placing import placed_among
 from ort_treeop.conversion.readers.parsing import unfitted
 from ort_treeop.conversion.readers.sklearn.categories import NAN, as_keys, is_missing, is_number
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of, plain, plain_output
 from ort_treeop.conversion.readers.sklearn.pipeline.arithmetic import clip
 from ort_treeop.conversion.readers.sklearn.pipeline.encoders import ColumnProbes
-from ort_treeop.conversion.readers.sklearn.pipeline.imputers import filled_with, missing_flags
-from ort_treeop.conversion.readers.sklearn.pipeline.inputs import REFUSED, REST, Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.labels import labels_of
-from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, place_of, require_exact
+from ort_treeop.conversion.readers.sklearn.pipeline.imputers import missing_flags
+from ort_treeop.conversion.readers.sklearn.pipeline.inputs import (
+    REFUSED,
+    REST,
+    Inputs,
+    labelled,
+    relabelled,
+)
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
+    Matrix,
+    compared,
+    place_of,
+    require_exact,
+)
 from ort_treeop.errors import TreeOpError
 
 _MARKERS = [NAN, None]
@@ -120,7 +131,7 @@ def _impute(step: Any, frame: _Frame) -> None:
     for name, fill in zip(step.imputer_dict_, plain(step.imputer_dict_.values()), strict=True):
         column = frame.columns[name]
         if isinstance(fill, str) or (column.fills and is_number(fill)):
-            frame.columns[name] = filled_with(column, _MARKERS, fill)
+            frame.columns[name] = relabelled(column, dict.fromkeys(_MARKERS, fill))
         elif is_number(fill):
             rows = frame.numbers(step, name, [fill])
             filled = where(np.isnan(rows), float(fill), rows).named("imputed ")
@@ -144,33 +155,33 @@ def _cap(step: Any, frame: _Frame) -> None:
         low, high = step.left_tail_caps_.get(name, -np.inf), step.right_tail_caps_.get(name, np.inf)
         rows = frame.numbers(step, name, [low, high])
         if step.missing_values == "raise":
-            rows = _finite(step, rows)
+            rows = _finite(step, rows, frame.matrix.typing)
         # The lower cap comes last, and so wins if the two cross.
-        capped = clip(rows, float(low), float(np.fmax(low, high) if high == high else high))
+        bounds = float(low), float(np.fmax(low, high) if high == high else high)
+        capped = clip(rows, *bounds)
         frame.columns[name] = capped.named("capped ").held_as(frame.columns[name].type).at(0)
         if getattr(step, "add_indicators", False):
-            require_exact(rows, step)
-            tails = {"left": (capped > rows, "low"), "right": (capped < rows, "high")}
+            exact = compared(rows, [[low, high]], step, frame.matrix.typing)
+            capped = clip(exact, *bounds)
+            tails = {"left": (capped > exact, "low"), "right": (capped < exact, "high")}
             for tail, (test, word) in tails.items():
                 if step.tail in (tail, "both"):
                     flag = test.cast("input").named([(0, f" is {word}")], rows)
                     frame.appended.extend(flag.held_as(FLOAT64))
 
 
-def _finite(step: Any, rows: Columns) -> Columns:
+def _finite(step: Any, rows: Columns, typing: Typing) -> Columns:
     """Give the same column, but fail on the values on which the step does."""
     refusal = f"the {name_of(step)} takes no missing or infinite value in {place_of(rows.at(0))}"
-    zero = look_up(rows, [np.nan, np.inf, -np.inf], [0] * 4, [True, True, True, False], refusal)
+    given = placed_among(rows, [[]], typing) if rows.may_be_inexact else rows
+    zero = look_up(given, [np.nan, np.inf, -np.inf], [0] * 4, [True, True, True, False], refusal)
     return zero + rows
 
 
 def _bin(step: Any, frame: _Frame) -> None:
     for name in step.variables_:
-        rows = frame.numbers(step, name)
-        require_exact(rows, step)
-        rows = _finite(step, rows)
-        if hasattr(binner := step.binner_dict_[name], "best_estimator_"):
-            starts, rows = _leaf_starts(binner.best_estimator_.tree_), rows.cast("float32")
+        if is_tree := hasattr(binner := step.binner_dict_[name], "best_estimator_"):
+            starts = _leaf_starts(binner.best_estimator_.tree_)
             below = np.nextafter(starts[:1].astype(np.float32), -np.inf) if len(starts) else [0]
         else:
             # A bin holds its upper edge, and the first holds its lower edge too.
@@ -181,6 +192,8 @@ def _bin(step: Any, frame: _Frame) -> None:
         asked = np.concatenate([below, starts]).clip(-largest, largest).tolist()
         answers = [row[0] if row else REFUSED for row in _ask(step, name, asked, np.float64)]
 
+        rows = compared(frame.numbers(step, name), [starts], step, frame.matrix.typing)
+        rows = _finite(step, rows, frame.matrix.typing).cast("float32" if is_tree else "float64")
         bins = apply("search_sorted", rows, precision="float64", edges=[starts])
         numbers = range(len(answers))
         is_text = any(isinstance(each, str) for each in answers)
@@ -188,8 +201,8 @@ def _bin(step: Any, frame: _Frame) -> None:
         table = [n if is_text or refused[n] else answers[n] for n in numbers]
         refusal = f"the {name_of(step)} has no bin for this value of {place_of(rows.at(0))}"
         found = look_up(bins, numbers, [*table, np.nan], [*refused, False], refusal)
-        labels = (*zip(numbers, as_keys(answers), strict=True), (REST, REFUSED)) if is_text else ()
-        frame.columns[name] = found.named("bin of ").held_as(FLOAT64).at(0)._replace(fills=labels)
+        found = found.named("bin of ").held_as(FLOAT64)
+        frame.columns[name] = labelled(found, as_keys(answers)) if is_text else found.at(0)
 
 
 def _leaf_starts(tree: Any) -> Any:
@@ -214,8 +227,7 @@ def _group_rare(step: Any, frame: _Frame) -> None:
             old: new if new is REFUSED else labels.get(new, rare) for old, new in earlier.items()
         }
         if REST not in earlier:
-            unfilled = {NAN: labels[NAN]} if labels_of(column) else labels
-            fills = unfilled | fills | {REST: rare}
+            fills = labels | fills | {REST: rare}
         frame.columns[name] = column._replace(fills=tuple(fills.items()))
 
 

@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from ort_treeop.columns.graph import Column, Columns, input_columns, nodes_behind
+from ort_treeop.columns.graph import Column, Columns, columns_behind, input_columns, nodes_behind
 from ort_treeop.columns.terms import reads_terms
 from ort_treeop.columns.types import ColumnType, RowTypes
-from ort_treeop.conversion.model import Example, Model, Options
+from ort_treeop.conversion.model import Example, Model, NoExampleError, Options
+from ort_treeop.conversion.monotone.chains import IN_FLOAT32
 from ort_treeop.conversion.monotone.moving import with_moved_thresholds
 from ort_treeop.conversion.readers.sklearn.fitted import feature_names, name_of
 from ort_treeop.conversion.readers.sklearn.members import read_member, row_types
 from ort_treeop.conversion.readers.sklearn.pipeline.hashed import category_column
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, require_exact
+from ort_treeop.conversion.readers.sklearn.precision import expected_types
 from ort_treeop.conversion.tested_terms import reading_tested_terms
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
@@ -41,12 +43,14 @@ def input_matrix(first: Any, options: Options) -> tuple[Matrix, Inputs]:
     elif given.columns is not None:
         width = len(given.columns)
     else:
-        raise TreeOpError(
+        raise NoExampleError(
             f"the {name_of(first)} does not record which columns it takes: pass some rows as "
             "example=, or set n_features_in_ and feature_names_in_ when it is fitted"
         )
     columns = input_columns(width)
-    if given.columns:
+    if given.columns is None:
+        given.typing.expected = expected_types(options, width, names)
+    elif given.columns:
         if len(given.columns) != width:
             raise TreeOpError(
                 f"a Pipeline was fitted on {width} columns, but gets {len(given.columns)}"
@@ -54,7 +58,7 @@ def input_matrix(first: Any, options: Options) -> tuple[Matrix, Inputs]:
         columns = Columns.of(
             c._replace(held_as=t) for c, t in zip(columns, given.columns, strict=True)
         )
-    return Matrix(given.typing, columns, given.sparse), Inputs(width, names)
+    return Matrix(given.typing, columns, given.sparse), Inputs(width, names, options.example)
 
 
 def takes_documents(step: Any) -> bool:
@@ -109,6 +113,9 @@ class _FedExample(NamedTuple):
             for column in self.matrix.columns
         ]
 
+    def column_values(self, count: int, names: Sequence[str] | None, number: int) -> list[Any]:
+        return self.inputs.shown(self.matrix.columns.at(number))
+
 
 def fed_model(final: Any, matrix: Matrix, inputs: Inputs, options: Options) -> Model:
     """Read a model, and make it read the matrix. Its metadata still describes its own columns."""
@@ -128,7 +135,8 @@ def fed_model(final: Any, matrix: Matrix, inputs: Inputs, options: Options) -> M
 
 def _behind_inexact_steps(model: Model, final: Any, matrix: Matrix, inputs: Inputs) -> Model:
     """Move the monotone steps into the thresholds, and refuse to compare what remains inexact."""
-    model = with_moved_thresholds(model, inputs.width, matrix.typing.choices)
+    model = with_moved_thresholds(model, inputs.width, matrix.typing)
+    _refuse_float32_steps(model)
     if model.metadata.precision == "float64" and any(c.inexact_step for c in matrix.columns):
         # Rewriting copies a node, but not its constants. The steps have checked their own tests.
         of_steps = {id(node.constants) for node in nodes_behind([matrix.columns])}
@@ -137,6 +145,16 @@ def _behind_inexact_steps(model: Model, final: Any, matrix: Matrix, inputs: Inpu
             if node.function in _COMPARING and not rounds and id(node.constants) not in of_steps:
                 require_exact(node.operands, final)
     return model
+
+
+def _refuse_float32_steps(model: Model) -> None:
+    """Refuse an inexact step in float32 that has not moved, as no rounding hides its errors."""
+    for column in columns_behind(model.head.values(), ("isnan", "is_marked")):
+        if (step := column.node.inexact_step or "").endswith(IN_FLOAT32):
+            raise TreeOpError(
+                f"ONNX cannot repeat the rounding of {step}, and only monotone steps of one column "
+                "move into thresholds: give it float64 columns, in training too"
+            )
 
 
 def _is_users(column: Column, matrix: Matrix) -> bool:

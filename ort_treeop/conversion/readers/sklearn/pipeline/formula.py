@@ -29,8 +29,8 @@ class Formula:
     """Its last digits are scikit-learn's. Those of long sums, exp and log differ by library."""
     computes_wide: bool = False
     """It rounds to float32 only at the end, which removes such differences."""
-    compares: bool = False
-    """It compares its input with a threshold, so the input's last digits matter."""
+    edge: float | None = None
+    """It compares its input with this threshold, so the input's last digits matter."""
     takes_columns: bool = False
     """`compute` can be told, as `columns`, which of the step's columns it is given."""
     keeps_sparse: bool = True

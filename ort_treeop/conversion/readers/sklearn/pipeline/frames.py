@@ -1,6 +1,7 @@
 """Stand in for a pandas frame or a NumPy matrix, as a list of the stand-ins of its columns."""
 
 import copy
+import functools
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,13 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from ort_treeop.categories.times import TIME_TYPES
+from ort_treeop.columns.types import is_fixed
+from ort_treeop.conversion.model import NoExampleError
 from ort_treeop.conversion.readers.sklearn.fitted import plain
+from ort_treeop.conversion.readers.sklearn.pipeline import branches
 from ort_treeop.conversion.readers.sklearn.pipeline.dates import TracedTime
+from ort_treeop.conversion.readers.sklearn.pipeline.labels import first_given
+from ort_treeop.conversion.readers.sklearn.pipeline.numpy_calls import REDUCTIONS, Call
 from ort_treeop.conversion.readers.sklearn.pipeline.stand_in import ROWS, StandIn, is_all
-from ort_treeop.conversion.readers.sklearn.pipeline.tracing import Traced
+from ort_treeop.conversion.readers.sklearn.pipeline.tracing import Traced, require_numpys_arithmetic
 from ort_treeop.errors import TreeOpError
 
 _SOME_ROWS = "it selects rows, where only columns can be selected"
+_LONGEST_PLAIN_SUM = 7
+"""NumPy adds more numbers than this in an order that depends on the batch's size and layout."""
 
 
 class TracedTable(StandIn):
@@ -65,8 +74,50 @@ class TracedTable(StandIn):
     def take_over(self, result: Any) -> None:
         raise NotImplementedError
 
-    def clip(self, lower: Any = None, upper: Any = None) -> Self:
-        return self.each(lambda part, *bounds: part.clip(*bounds), self, lower, upper)
+    def clip(self, lower: Any = None, upper: Any = None, axis: Any = 1) -> Self:
+        if axis not in (1, "columns"):
+            raise TreeOpError("clip converts with a bound for each column, not for each row")
+        shares = [self._parts]
+        for bound in (lower, upper):
+            spread = self.spread(bound)
+            is_listed = not isinstance(bound, StandIn) and np.ndim(bound)
+            shares.append(list(np.ravel(bound)) if is_listed else spread)
+        return self.like(part.clip(*bounds) for part, *bounds in zip(*shares, strict=True))
+
+    def round(self, decimals: int = 0) -> Self:
+        return self.each(lambda part: part.round(decimals), self)
+
+    def reduced(self, name: str, axis: Any = None, skipna: bool | None = None) -> Any:
+        """Record the `sum`, `mean`, `min` or `max` of each row. A frame skips missing values."""
+        if axis not in (1, -1, "columns"):
+            raise TreeOpError(f"`{name}` reads other rows: compute it in fit, or pass axis=1")
+        skips = isinstance(self, TracedFrame) if skipna is None else skipna
+        parts, is_exact = TracedArray.of(self._parts, "array").parts(), True
+        if name in ("sum", "mean"):
+            require_numpys_arithmetic(self._parts)
+            types = [each.column.type for each in self._parts]
+            are_whole = parts[0].is_truth or all(is_fixed(t) and "int" in str(t) for t in types)
+            is_exact = are_whole or len(parts) <= _LONGEST_PLAIN_SUM
+        call = Call(functools.partial(REDUCTIONS[name], skips), is_exact=is_exact)
+        result = parts[0].record(name, call, parts, f"row_{name}")
+        result.is_truth = parts[0].is_truth and name in ("min", "max")
+        return result
+
+    sum = functools.partialmethod(reduced, "sum")
+    mean = functools.partialmethod(reduced, "mean")
+    min = functools.partialmethod(reduced, "min")
+    max = functools.partialmethod(reduced, "max")
+
+    def any(self, axis: Any = None) -> Any:
+        return self._truths().reduced("max", axis)
+
+    def all(self, axis: Any = None) -> Any:
+        return self._truths().reduced("min", axis)
+
+    def _truths(self) -> Self:
+        if not all(each.is_truth for each in self._parts):
+            raise TreeOpError("any and all convert on comparisons, as in (X > 0).any(axis=1)")
+        return self
 
     def _constants(self, operand: Any) -> list[Any]:
         """Spread a number, or a list of one for each column, which keeps its own type."""
@@ -268,6 +319,43 @@ class TracedFrame(TracedTable):
     def notna(self) -> "TracedFrame":
         return ~self.isna()
 
+    def select_dtypes(self, include: Any = None, exclude: Any = None) -> "TracedFrame":
+        import pandas as pd
+
+        samples = pd.DataFrame({name: [sample(part)] for name, part in self.items()})
+        return self[samples.select_dtypes(include, exclude).columns]
+
+    def reindex(self, *, columns: Any, fill_value: Any = np.nan) -> "TracedFrame":
+        own = dict(self.items())
+        return TracedFrame((name, own.get(name, fill_value)) for name in columns)
+
+    def count(self, axis: Any = None) -> Any:
+        return self.notna().sum(axis)
+
+    def isin(self, values: Any) -> "TracedFrame":
+        if isinstance(values, Mapping) or _is_series(values):
+            raise TreeOpError("a frame's isin converts with a list")
+        return self.each(lambda part: part.isin(values), self)
+
+    def replace(self, to_replace: Any, value: Any = None, *, inplace: bool = False) -> Any:
+        if isinstance(to_replace, Mapping) and not to_replace.keys().isdisjoint(self._names):
+            raise TreeOpError("replace converts for all columns alike, or for one column")
+        return self._result(self.each(lambda part: part.replace(to_replace, value), self), inplace)
+
+    def map(self, func: Any) -> "TracedFrame":
+        return self.each(lambda part: part.map(func), self)
+
+    def apply(self, func: Any, axis: Any = 0, args: Sequence[Any] = (), **options: Any) -> Any:
+        function = branches.with_operands(func, args, options)
+        if axis not in (1, "columns"):
+            return self.each(function, self)
+        numbers = [each for each in self._parts if isinstance(each, Traced)]
+        (origin, *_) = TracedArray.of(numbers, "array").parts()
+        # A row has its columns' common type. Beside a date, that is Python's own numbers.
+        type_of = origin.column.type if len(numbers) == len(self._parts) else "float64"
+        cells = {name: branches.as_cell(part, type_of) for name, part in self.items()}
+        return branches.on_each_row(function, branches.Row(cells), origin)
+
     def abs(self) -> "TracedFrame":
         return abs(self)
 
@@ -306,6 +394,8 @@ class _Indexer:
         self._frame, self._kind = frame, kind
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and isinstance(key[0], Traced) and isinstance(key[1], str):
+            return _Masked(self._frame[key[1]], key[0])
         if not (isinstance(key, tuple) and is_all(key[0])):
             raise TreeOpError(f"{_SOME_ROWS}: use where")
         return self._frame[getattr(self._frame.columns.to_series(), self._kind)[key[1]]]
@@ -318,9 +408,40 @@ class _Indexer:
             self._frame[name] = value
         elif isinstance(rows, Traced) and rows.is_truth:
             old = self._frame[name] if name in self._frame else rows.constant(np.nan)
-            self._frame[name] = old.replaced_where(rows, value)
+            self._frame[name] = old.replaced_where(rows, _Masked.opened(value, rows))
         else:
             raise TreeOpError("loc sets values only under a condition: assign to frame[name]")
+
+
+class _Masked(StandIn):
+    """This is `loc[condition, name]`, which may only be assigned under the same condition."""
+
+    def __init__(self, whole: Any, condition: Traced) -> None:
+        self._whole, self._condition = whole, condition
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        options.pop("out", None)
+        given = (self.opened(each, self._condition) for each in operands)
+        return _Masked(getattr(ufunc, method)(*given, **options), self._condition)
+
+    @staticmethod
+    def opened(value: Any, condition: Traced) -> Any:
+        if not isinstance(value, _Masked):
+            return value
+        if value._condition.column != condition.column:
+            raise TreeOpError("loc converts under one condition: keep it in a variable")
+        return value._whole
+
+
+def sample(part: Any) -> Any:
+    """Give a value of a column's type."""
+    if isinstance(part, TracedTime):
+        return np.zeros((), TIME_TYPES[part.kind])[()]
+    if part.column.fills or part.column.source is None:
+        return "" if part.column.fills else False if part.is_truth else 0.0
+    if not (shown := part.trace.inputs.shown(part.column)):
+        raise NoExampleError("it asks for the columns' types: pass some rows as example=")
+    return np.nan if (first := first_given(shown)) is None else first
 
 
 def widest(operands: Iterable[Any]) -> TracedTable:

@@ -8,7 +8,12 @@ from ort_treeop.columns.graph import Column, Columns, Node, Precision
 from ort_treeop.columns.one_hot import sparing_one_hot
 from ort_treeop.columns.types import FLOAT32, TypeOf
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, step_precision
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
+    Matrix,
+    inexact_name,
+    inexact_precision,
+    step_precision,
+)
 from ort_treeop.conversion.readers.sklearn.pipeline.numpy_calls import CALLS
 from ort_treeop.conversion.readers.sklearn.pipeline.own_code import apply_own_function
 
@@ -37,15 +42,18 @@ def _apply(ufunc: Any, matrix: Matrix) -> Matrix:
     groups: dict[Precision, dict[int, TypeOf]] = {}
     for own, numbers in matrix.by_type().items():
         type_of = typing.common("each", [own, whole, least_type])
-        precision = step_precision(typing, call.choice(step, type_of))
-        shared = precision if call.is_exact else "float64"
+        choose_precision = step_precision if call.is_exact else inexact_precision
+        precision = choose_precision(typing, call.choice(step, type_of))
+        shared = precision if call.is_exact or precision == FLOAT32 else "float64"
         groups.setdefault(shared, {}).update(dict.fromkeys(numbers, type_of))
 
     results: dict[int, Column] = {}
     for precision, types in groups.items():
         result: Columns = call.compute(matrix.columns[list(types)].cast(precision))
         names = [(f"{name}(", n, ")") for n in range(len(types))]
-        result = result.named(names, inexact_step=None if call.is_exact else step)
+        result = result.named(
+            names, inexact_step=None if call.is_exact else inexact_name(step, precision)
+        )
         for (number, type_of), column in zip(types.items(), result, strict=True):
             results[number] = column._replace(held_as=type_of)
     return matrix.replacing(list(results), results.values())

@@ -1,4 +1,4 @@
-"""Give CatBoost the code of a category that an earlier step has filled in, encoded or binned."""
+"""Give a booster the code of a category that an earlier step has filled in, encoded or binned."""
 
 import dataclasses
 from typing import Any
@@ -7,10 +7,12 @@ import numpy as np
 
 from ort_treeop.categories import codec_for
 from ort_treeop.categories.catboost_hash import catboost_hash
+from ort_treeop.categories.codecs import Codec
 from ort_treeop.columns.graph import Column, Columns, look_up, where
 from ort_treeop.conversion.readers.sklearn.categories import NAN, is_missing
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
 from ort_treeop.conversion.readers.sklearn.pipeline.encoders import ColumnProbes
+from ort_treeop.conversion.readers.sklearn.pipeline.few_values import possible_values
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import REST, Inputs
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import CategoryTable
@@ -18,16 +20,20 @@ from ort_treeop.metadata import CategoryTable
 
 def category_column(column: Column, table: CategoryTable, final: Any, inputs: Inputs) -> Column:
     """Give a column that holds what the `final` model's own table asks for."""
-    if table.value_type != "catboost_hash" or not (column.fills or column.source is None):
+    fills, codec = dict(column.fills), codec_for(table)
+    # If a step has looked the column up too, `X` cannot hold the model's own codes.
+    if REST in fills or inputs.categories(column):
+        shown = dict.fromkeys([*inputs.shown(column), *fills.values()])
+        seen = [each for each in shown if isinstance(each, str)]
+        name = inputs.describe(column.source).removeprefix("column ").strip("'")
+        known = [] if REST in fills else codec.all_categories(name, seen)
+        probes = ColumnProbes.about(final, column, np.array(known, object), False, inputs)
+        codes = [_code(codec, each) for each in probes.asked]
+        probes.refused |= [each is None for each in codes]
+        return probes.looked_up(np.c_[[each or 0 for each in codes]], "float64").at(0)
+    if table.value_type != "catboost_hash" or not (fills or column.source is None):
         inputs.pass_on(column, table)
         return column
-    fills, codec = dict(column.fills), codec_for(table)
-    if REST in fills:
-        probes = ColumnProbes.about(final, column, np.array([], object), False, inputs)
-        probes.refused |= [not _is_category(each) for each in probes.asked]
-        pairs = zip(probes.asked, probes.refused, strict=True)
-        codes = [0 if is_refused else codec.encode(each) for each, is_refused in pairs]
-        return probes.looked_up(np.c_[codes], "float64").at(0)
 
     rows = Columns.of([column._replace(fills=())])
     if column.source is not None and NAN in fills and all(map(is_missing, fills)):
@@ -36,8 +42,8 @@ def category_column(column: Column, table: CategoryTable, final: Any, inputs: In
             own = {"nan_code": fill, "none_code": fill if None in fills else None}
             inputs.pass_on(rows.at(0), dataclasses.replace(table, **own))  # type: ignore[arg-type]
             return where(np.isnan(rows), float(codec.encode(fills[NAN])), rows).at(0)
-    elif not fills and (values := _possible_values(column)) is not None:
-        keys = [each for each in values if _is_category(each)]
+    elif not fills and (values := possible_values(column)) is not None:
+        keys = [each for each in values.tolist() if _is_category(each)]
         refusal = f"a step gives the {name_of(final)} a missing category, which it does not take"
         refused = [False] * len(keys) + [True]
         return look_up(rows, keys, [*map(codec.encode, keys), 0], refused, refusal).at(0)
@@ -48,16 +54,13 @@ def category_column(column: Column, table: CategoryTable, final: Any, inputs: In
     )
 
 
+def _code(codec: Codec, label: Any) -> float | None:
+    """Give None for a label that the model does not take."""
+    try:
+        return codec.encode(label)
+    except TreeOpError:
+        return None
+
+
 def _is_category(value: Any) -> bool:
     return isinstance(value, str | int) or (isinstance(value, float) and value.is_integer())
-
-
-def _possible_values(column: Column) -> list[float] | None:
-    """List all that a computed column can hold, if it comes from a table or from bins."""
-    while column.node.function in ("identity", "first"):
-        column = column.node.inputs[0].at(column.position)
-    if column.node.function == "look_up":
-        return np.unique(column.node.params["table"][:, column.position]).tolist()
-    if column.node.function == "search_sorted":
-        return list(range(len(column.node.params["edges"][column.position]) + 1))
-    return None

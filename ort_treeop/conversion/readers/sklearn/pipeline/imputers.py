@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.columns.graph import Column, Columns, apply, where
+from ort_treeop.columns.graph import Columns, apply, where
 from ort_treeop.columns.one_hot import hot_test
 from ort_treeop.columns.types import FLOAT32, FLOAT64, Choice, TypeOf
 from ort_treeop.conversion.readers.sklearn.categories import NAN, OTHER_MISSING, is_nan
 from ort_treeop.conversion.readers.sklearn.fitted import name_of, plain
-from ort_treeop.conversion.readers.sklearn.pipeline.inputs import REST, Inputs
+from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs, relabelled
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
     Matrix,
     require_exact,
@@ -49,7 +49,7 @@ def _filled(
     markers, columns, numbers = _markers(imputer), list(matrix.columns), []
     for number, (column, fill) in enumerate(zip(matrix.columns, fills, strict=True)):
         if isinstance(fill, str):
-            columns[number] = filled_with(column, markers, fill)
+            columns[number] = relabelled(column, dict.fromkeys(markers, fill))
         elif not isinstance(markers[0], str):
             # It would leave None unfilled, but a numeric column of `X` holds None as NaN.
             rule = {"none_is": "error"} if markers == [NAN] and _keeps_type(imputer) else {}
@@ -73,14 +73,6 @@ def _filled(
     )
     filled = where(_is_marker(rows, markers), values, rows).named("imputed ").held_as(type_of)
     return matrix.of(columns).replacing(numbers, filled)
-
-
-def filled_with(column: Column, markers: list[Any], fill: Any) -> Column:
-    """Note on a column that the encoder which follows gets `fill` in place of the markers."""
-    fills = {old: fill if new in markers else new for old, new in column.fills}
-    if REST not in fills:
-        fills = dict.fromkeys(markers, fill) | fills
-    return column._replace(fills=tuple(fills.items()))
 
 
 def missing_flags(given: Columns, rows: Columns, markers: list[Any], inputs: Inputs) -> Columns:

@@ -3,14 +3,15 @@
 import dataclasses
 import enum
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.categories.times import TIME_TYPES
-from ort_treeop.columns.graph import Column
+from ort_treeop.columns.graph import Column, Columns
+from ort_treeop.conversion.model import Example
 from ort_treeop.conversion.readers.sklearn.categories import (
     NAN,
     is_missing,
@@ -29,12 +30,27 @@ class _Label(enum.Enum):
 
 REST, REFUSED = _Label
 """Among a column's `fills`, the key `REST` stands for every value that is not listed, and the
-value `REFUSED` for one on which a step fails."""
+label `REFUSED` for one on which a step fails. Fills with `REST` list NaN and None too."""
+
+
+def labelled(codes: Columns, labels: Iterable[Any]) -> Column:
+    """Give a computed column of labels. It holds their positions, and NaN if they are missing."""
+    fills = (*enumerate(labels), (NAN, NAN), (None, NAN), (REST, REFUSED))
+    return codes.held_as("float64").at(0)._replace(fills=fills)
+
+
+def relabelled(column: Column, changes: Mapping[Any, Any]) -> Column:
+    """Note on a column that the encoder which follows gets other labels in place of some."""
+    fills = {old: changes.get(new, new) for old, new in column.fills}
+    return column._replace(fills=tuple((fills if REST in fills else {**changes, **fills}).items()))
 
 
 class Inputs:
-    def __init__(self, width: int, names: tuple[str, ...] | None) -> None:
-        self.width, self.names = width, names
+    def __init__(
+        self, width: int, names: tuple[str, ...] | None, example: Example | None = None
+    ) -> None:
+        self.width, self.names, self.example = width, names, example
+        self._shown: dict[int, list[Any]] = {}
         self._numbers: set[int | None] = set()
         self._plain: set[int | None] = set()
         self._exact: set[int] = set()
@@ -56,6 +72,14 @@ class Inputs:
         if source is None:
             return "a computed column"
         return f"column {self.names[source] if self.names else source!r}"
+
+    def shown(self, column: Column) -> list[Any]:
+        """Give the example's cells, if there is one and the column comes straight from it."""
+        if self.example is None or (source := column.source) is None:
+            return []
+        if source not in self._shown:
+            self._shown[source] = self.example.column_values(self.width, self.names, source)
+        return self._shown[source]
 
     def use_as_numbers(self, columns: Iterable[Column], consumer: Any, **rule: Any) -> None:
         """Note that a step reads these as numbers. `rule` has any fields of a `NumberRule`."""
@@ -127,6 +151,10 @@ class Inputs:
             self._closed.add(source)
         codes = self._codes.setdefault(source, {})
         return [codes.setdefault(category, len(codes)) for category in categories]
+
+    def categories(self, column: Column) -> list[Any]:
+        """List the categories that have been given a code so far."""
+        return [] if column.source is None else list(self._codes.get(column.source, ()))
 
     def pass_on(self, column: Column, table: CategoryTable) -> None:
         """Let `X` hold what the final model's own table asks for."""

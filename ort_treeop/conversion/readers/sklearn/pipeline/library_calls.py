@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 
 from ort_treeop.conversion.readers.sklearn.pipeline import labels
-from ort_treeop.conversion.readers.sklearn.pipeline.dates import TracedTime
+from ort_treeop.conversion.readers.sklearn.pipeline.dates import TracedTime, parsed
 from ort_treeop.conversion.readers.sklearn.pipeline.frames import (
     TracedArray,
     TracedFrame,
     TracedTable,
+    sample,
     widest,
 )
+from ort_treeop.conversion.readers.sklearn.pipeline.numpy_calls import REDUCTIONS
 from ort_treeop.conversion.readers.sklearn.pipeline.stand_in import ROWS, StandIn
 from ort_treeop.conversion.readers.sklearn.pipeline.tracing import Traced, unknown_function
 from ort_treeop.errors import TreeOpError
+
+_ISO_FORMATS = (None, "ISO8601", "%Y-%m-%d", "%Y-%m-%d %H:%M:%S")
 
 
 def call_numpy(function: Any, operands: Sequence[Any], options: Mapping[str, Any]) -> Any:
@@ -108,12 +112,42 @@ def _concat(objs: Sequence[Any], axis: Any = 0) -> TracedFrame:
     return TracedFrame(pair for each in frames for pair in each.items())
 
 
+class _Dummies(StandIn):
+    """This is what `pandas.get_dummies` gives, whose columns only `reindex` settles."""
+
+    def __init__(self, data: TracedFrame, columns: Any = None, dtype: Any = bool) -> None:
+        texts = (name for name, part in data.items() if isinstance(sample(part), str))
+        self._encoded = list(texts if columns is None else columns)
+        self._data, self._dtype = data, dtype
+
+    def __array_ufunc__(self, *_: Any, **__: Any) -> Any:
+        raise TreeOpError("get_dummies converts only before reindex(columns=..., fill_value=0)")
+
+    def reindex(self, *, columns: Any, fill_value: Any = None) -> TracedFrame:
+        result = self._data.drop(columns=self._encoded)
+        if fill_value != 0 or not all(
+            isinstance(sample(self._data[n]), str) for n in self._encoded
+        ):
+            raise TreeOpError("get_dummies converts for text, and before reindex with fill_value=0")
+        for name in (name for name in columns if name not in result):
+            # Of `home` and `home_type`, the longer is the one behind `home_type_flat`.
+            if owners := [each for each in self._encoded if name.startswith(f"{each}_")]:
+                owner = max(owners, key=len)
+                result[name] = self._data[owner].isin([name[len(owner) + 1 :]]).astype(self._dtype)
+        return result.reindex(columns=columns, fill_value=0)
+
+
 def _to_datetime(column: Any, **options: Any) -> Any:
-    if options not in ({}, {"format": "ISO8601"}, {"format": "%Y-%m-%d"}):
-        raise TreeOpError("pd.to_datetime converts for ISO text only: leave out its options")
+    options.pop("errors", None)  # Text that is no date is refused, whatever pandas makes of it.
+    if options.pop("format", None) not in _ISO_FORMATS or options:
+        raise TreeOpError("pd.to_datetime converts for ISO text only: parse other text beforehand")
     if not isinstance(column, Traced | TracedTime):
         raise TreeOpError("pd.to_datetime converts for one column")
-    return column.as_time("date")
+    return parsed(column)
+
+
+def _by_row(name: str, **options: Any) -> Callable[..., Any]:
+    return lambda given, axis=None: given.reduced(name, axis, **options)
 
 
 _DISPATCHED: dict[Any, Callable[..., Any]] = {
@@ -123,6 +157,9 @@ _DISPATCHED: dict[Any, Callable[..., Any]] = {
     np.column_stack: column_stack,
     np.concatenate: _joined,
     np.hstack: functools.partial(_joined, axis=1),
+    **dict.fromkeys((np.round, np.around), lambda given, decimals=0: given.round(decimals)),
+    **{getattr(np, name): _by_row(name) for name in REDUCTIONS},
+    **{getattr(np, f"nan{name}"): _by_row(name, skipna=True) for name in REDUCTIONS},
     np.copy: lambda given: _as_array(given).copy(),
 }
 UNDISPATCHED: dict[str, dict[str, Any]] = {
@@ -131,8 +168,10 @@ UNDISPATCHED: dict[str, dict[str, Any]] = {
         "DataFrame": _frame,
         "Series": _series,
         "concat": _concat,
+        "get_dummies": _Dummies,
         "cut": labels.cut,
         "to_datetime": _to_datetime,
+        "to_numeric": lambda given, **options: given.to_numeric(**options),
         **dict.fromkeys(("isna", "isnull"), lambda given: given.isna()),
         **dict.fromkeys(("notna", "notnull"), lambda given: ~given.isna()),
     },

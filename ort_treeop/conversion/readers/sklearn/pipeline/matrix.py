@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ort_treeop.columns.graph import Column, Columns, Precision, precision_of, side_by_side
-from ort_treeop.columns.types import FLOAT32, Choice, Reading, TypeOf, Typing
+from ort_treeop.columns.types import FLOAT32, FLOAT64, Choice, Reading, TypeOf, Typing
+from ort_treeop.conversion.monotone.chains import IN_FLOAT32
+from ort_treeop.conversion.monotone.placing import placed_among
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
 from ort_treeop.errors import TreeOpError
 
@@ -60,6 +62,25 @@ def step_precision(typing: Typing, choice: Choice) -> Precision:
     return precision_of(decided) if matters else "operands"
 
 
+def inexact_precision(typing: Typing, choice: Choice) -> Precision:
+    """Give the precision of a step that is inexact in float32 too: only that of the example."""
+    if typing.expected_as(choice.type) != FLOAT32:
+        return step_precision(typing, choice)
+    typing.decided(choice._replace(refused_for=("float16", FLOAT64)))
+    return "float32"
+
+
+def inexact_name(step: str, precision: Precision) -> str:
+    return step + IN_FLOAT32 * (precision == FLOAT32)
+
+
+def compared(columns: Columns, edges: Sequence[Any], consumer: Any, typing: Typing) -> Columns:
+    """Give exact columns that lie on the same side of each one's edges as these do, or refuse."""
+    columns = placed_among(columns, edges, typing) if columns.may_be_inexact else columns
+    require_exact(columns, consumer)
+    return columns
+
+
 def place_of(column: Column) -> str:
     """Name a column by numbers alone, as telemetry may quote a refusal that is in a graph."""
     return f"column {' and '.join(map(str, column.sources[:3]))}"
@@ -71,6 +92,7 @@ def require_exact(columns: Columns, consumer: Any) -> None:
         if column.inexact_step:
             raise TreeOpError(
                 f"ONNX cannot repeat the last digits of {column.inexact_step}, and the "
-                f"{name_of(consumer)} after it compares them: put "
-                "FunctionTransformer(numpy.float32) between the two, and fit again"
+                f"{name_of(consumer)} after it compares them. Only monotone steps of one column "
+                "move into thresholds: put FunctionTransformer(numpy.float32) between the two, and "
+                "fit again"
             )

@@ -14,7 +14,9 @@ from ort_treeop.conversion.readers.sklearn.pipeline.formula import Formula
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
     Matrix,
-    require_exact,
+    compared,
+    inexact_name,
+    inexact_precision,
     step_precision,
 )
 from ort_treeop.conversion.readers.sklearn.precision import note_fitted_type
@@ -23,8 +25,9 @@ from ort_treeop.errors import TreeOpError
 
 def transform(step: Any, formula: Formula, matrix: Matrix, inputs: Inputs) -> Matrix:
     inputs.use_as_numbers(matrix.columns, step)
-    if formula.compares:
-        require_exact(matrix.columns, step)
+    if formula.edge is not None:
+        edges = [[formula.edge]] * len(matrix.columns)
+        matrix = matrix.of(compared(matrix.columns, edges, step, matrix.typing))
     least = [] if formula.operand_type is None else [formula.operand_type.name]
     type_of = matrix.type(formula.reading, *least)
     if formula.gives_floats:
@@ -72,17 +75,17 @@ def _computing(
     step: Any, formula: Formula, matrix: Matrix, choice: Choice
 ) -> Callable[..., Columns]:
     """Give the formula for the matrix's precision and layout, as a function of some columns."""
-    precision, is_sparse = step_precision(matrix.typing, choice), matrix.sparse
+    is_narrow, is_sparse = matrix.typing.expected_as(choice.type) == FLOAT32, matrix.sparse
+    own = parity.own_values(step, formula, len(matrix.columns), FLOAT32 if is_narrow else FLOAT64)
+    must_move = own is not None and FLOAT32 in choice.refused_for
+    precision = (inexact_precision if must_move else step_precision)(matrix.typing, choice)
     layout: bool | int = bool(is_sparse and formula.compute_sparse)
     if is_sparse is None and formula.compute_sparse:
         layout = matrix.typing.decided(Choice(choice.step, LAYOUT, ("sparse",), ()))
 
-    own = None
-    # An exact step is only ever skipped together with an inexact one before it.
-    may_be_skipped = not formula.exact or matrix.columns.may_be_inexact
-    if may_be_skipped and precision != FLOAT32 and layout is not True:
-        own = parity.own_values(step, formula, len(matrix.columns))
-    if own is not None:
+    if layout is True:
+        own = None
+    elif own is not None:
         own = own._replace(precision=precision, layout_choices=() if layout is False else (layout,))
 
     def compute(given: Columns, **options: Any) -> Columns:
@@ -90,7 +93,8 @@ def _computing(
         result = formula.compute(rows, precision, **options)
         if formula.compute_sparse and layout is not False:
             result = choose(layout, formula.compute_sparse(rows, precision, **options), result)
-        inexact_step = None if formula.exact else name_of(step)
+        name = inexact_name(name_of(step), precision) if must_move else name_of(step)
+        inexact_step = None if formula.exact else name
         return result.named(formula.names, given, inexact_step=inexact_step, own_values=own)
 
     return compute

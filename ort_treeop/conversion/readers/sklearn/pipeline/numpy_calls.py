@@ -81,20 +81,69 @@ def _truncated(x: Columns) -> Columns:
     return where(x < 0, np.ceil(x), np.floor(x))
 
 
-def _remainder(x: Columns, divisor: float) -> Columns:
+def _wraps(rest: Columns, divisor: Any) -> Any:
+    """Say where C's remainder has another sign than the divisor, which NumPy's never has."""
+    return np.sign(divisor) * rest < 0
+
+
+def _remainder(x: Any, divisor: Any) -> Columns:
     rest = apply("fmod", x, divisor)
-    return where(rest < 0 if divisor > 0 else rest > 0, rest + divisor, rest)
+    # Even a remainder of zero has the divisor's sign, which a later division shows.
+    return abs(where(_wraps(rest, divisor), rest + divisor, rest)) * np.sign(divisor)
 
 
-def _floor_divide(x: Columns, divisor: float) -> Columns:
+def _floor_divide(x: Any, divisor: Any) -> Columns:
     """Divide as NumPy does, which is not always the floor of the rounded quotient."""
     rest = apply("fmod", x, divisor)
     quotient = (x - rest) / divisor
-    quotient = where(rest < 0 if divisor > 0 else rest > 0, quotient - 1, quotient)
+    quotient = where(_wraps(rest, divisor), quotient - 1, quotient)
     whole = np.floor(quotient)
-    return where(quotient - whole > 0.5, whole + 1, whole)
+    whole = where(quotient - whole > 0.5, whole + 1, whole)
+    is_column = isinstance(divisor, Columns)
+    return where(np.equal(divisor, 0), x / divisor, whole) if is_column else whole
 
 
+def by_column(call: Call) -> Call:
+    """Give `%` or `//` by a column. A result that stays an integer is 0 where the divisor is."""
+
+    def of_integers(x: Any, divisor: Any) -> Columns:
+        return where(np.equal(divisor, 0), 0, call.compute(x, divisor))
+
+    return call._replace(others=[((*_SIGNED, *_UNSIGNED), of_integers)])
+
+
+def rounding(decimals: int) -> Call:
+    """Give `numpy.round`, which scales by a power of ten, and leaves integers as they are."""
+    scale = float(10 ** abs(decimals))
+    if decimals < 0:
+        return Call(lambda x: np.rint(x / scale) * scale, refused_for=_OVERFLOWING)
+    kept = [((*_SIGNED, *_UNSIGNED, *_TRUTHS), lambda x: x)]
+    return Call(lambda x: np.rint(x * scale) / scale, others=kept)
+
+
+def _sum(skips: bool, *values: Any) -> Any:
+    return functools.reduce(np.add, (FILL.compute(x, 0) if skips else x for x in values))
+
+
+def _mean(skips: bool, *values: Any) -> Any:
+    given = (where(np.isnan(x), 0, 1).cast("float32") for x in values)
+    return _sum(skips, *values) / (_sum(False, *given) if skips else len(values))
+
+
+def _extreme(function: np.ufunc, skips: bool, *values: Any) -> Any:
+    def skipping(a: Columns, b: Columns) -> Columns:
+        return function(FILL.compute(a, b), FILL.compute(b, a))
+
+    return functools.reduce(skipping if skips else function, values)
+
+
+REDUCTIONS: dict[str, Compute] = {
+    "sum": _sum,
+    "mean": _mean,
+    "min": functools.partial(_extreme, np.minimum),
+    "max": functools.partial(_extreme, np.maximum),
+}
+"""Each takes whether to skip missing values, and the columns."""
 _EITHER = _keeping_missing(lambda left, right: np.sign(left + right))
 CALLS: dict[str, Call] = {
     "add": _call("add", refused_for=_OVERFLOWING, others=[(_TRUTHS, _EITHER)]),

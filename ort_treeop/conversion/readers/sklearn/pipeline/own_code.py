@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ort_treeop.columns.graph import Column, Columns
+from ort_treeop.conversion.model import NoExampleError
 from ort_treeop.conversion.readers.sklearn.fitted import feature_names, name_of
 from ort_treeop.conversion.readers.sklearn.pipeline import foreign, numeric, rebinding
 from ort_treeop.conversion.readers.sklearn.pipeline.dates import TracedTime
@@ -68,7 +69,7 @@ def _traced(
         result = transform(_stand_in(step, matrix, inputs))
         columns = _columns_of(result, inputs)
     except Exception as error:  # The user's code, and any library that it calls, may raise any.
-        raise TreeOpError(
+        raise (NoExampleError if isinstance(error, NoExampleError) else TreeOpError)(
             f"cannot convert {subject}{_place(error)}: {error}. Write it with operations that "
             "convert, or give it a converter with ort_treeop.register_converter"
         ) from error
@@ -103,9 +104,7 @@ def _columns_of(result: Any, inputs: Inputs) -> list[Column]:
 
 def _column_of(part: Any) -> Column:
     if isinstance(part, TracedTime):
-        if part.label != (0,):
-            raise TreeOpError("it returns a duration: take its dt.days")
-        return part.columns.at(0)
+        return part.columns.at(0) if part.label == (0,) else part.astype(int).column
     if not isinstance(part, Traced):
         raise TreeOpError(f"it returns a {type(part).__name__}, not what it computes from its rows")
     return part.column

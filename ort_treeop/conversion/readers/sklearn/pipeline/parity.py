@@ -30,11 +30,11 @@ def ask(step: Any, rows: NDArray[Any], sparse: bool) -> NDArray[Any]:
     return answer.toarray() if scipy.sparse.issparse(answer) else np.asarray(answer)
 
 
-def own_values(step: Any, formula: Formula, width: int) -> OwnValues | None:
+def own_values(step: Any, formula: Formula, width: int, dtype: str) -> OwnValues | None:
     """Find which of the formula's `own_values` gives the step's very bits, if any does."""
     if not formula.own_values:
         return None
-    rows, wanted = _answered_rows(step, width, np.dtype(np.float64), False)
+    rows, wanted = _answered_rows(step, width, np.dtype(dtype), False)
     for own in formula.own_values:
         with np.errstate(all="ignore"):
             got = own.compute(rows.T.copy(), np.arange(width)[:, None]).T

@@ -1,31 +1,30 @@
 """Compute QuantileTransformer and KBinsDiscretizer, which place a value among sorted edges."""
 
-import functools
-import itertools
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from ort_treeop.columns.curves import own_quantile_shares
 from ort_treeop.columns.graph import Columns, OwnValues, Precision, apply, side_by_side, where
 from ort_treeop.columns.one_hot import Hot, one_hot
 from ort_treeop.columns.types import FLOAT32
 from ort_treeop.conversion.readers.sklearn.pipeline.arithmetic import clip
 from ort_treeop.conversion.readers.sklearn.pipeline.formula import Formula
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
-from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, require_exact
+from ort_treeop.conversion.readers.sklearn.pipeline.matrix import Matrix, compared
 
 MARGIN = 1e-7  # scikit-learn's BOUNDS_THRESHOLD.
 
 
 def discretize(step: Any, matrix: Matrix, inputs: Inputs) -> Matrix:
     inputs.use_as_numbers(matrix.columns, step)
-    require_exact(matrix.columns, step)
+    edges = [each[1:-1] for each in step.bin_edges_]
+    given = compared(matrix.columns, edges, step, matrix.typing)
     fixed = None if step.dtype is None else np.dtype(step.dtype).name
     type_of = fixed or matrix.type("floats")
 
-    rows = matrix.columns.cast("float32") if fixed == FLOAT32 else matrix.columns
-    edges = [each[1:-1] for each in step.bin_edges_]
+    rows = given.cast("float32") if fixed == FLOAT32 else given
     bins = apply("search_sorted", rows, precision="float64", edges=edges)
     bins = bins.cast("input").named("bin of ")
     if step.encode != "ordinal":
@@ -45,20 +44,15 @@ def interpolate(rows: Columns, xs: Any, ys: Any) -> Columns:
 
 def quantile_transformer(step: Any) -> Formula:
     is_normal = step.output_distribution == "normal"
-    quantiles, shares = step.quantiles_.T, [step.references_] * step.quantiles_.shape[1]
+    table = {"quantiles": step.quantiles_.T, "shares": step.references_, "pins_ends": not is_normal}
+    low, high = step.quantiles_[[0, -1]]
 
     def compute(rows: Columns, precision: Precision) -> Columns:
-        # Searching from both sides gives a repeated quantile the middle of its shares.
-        rising = interpolate(rows, quantiles, shares)
-        falling = interpolate(-rows, -quantiles[:, ::-1], [-each[::-1] for each in shares])
-        share = ((rising - falling) * 0.5).cast(precision)
-        for bound, sign, limit in ((quantiles[:, -1], 1, 1), (quantiles[:, 0], -1, 0)):
-            test, moved = "equal", rows
-            if is_normal:
-                test, moved = "greater" if limit else "less", rows + sign * MARGIN
-            share = where(apply(test, moved, bound, precision="float64"), limit, share)
+        share = apply("quantile_shares", rows, precision="float64", **table).cast(precision)
         if not is_normal:
             return share
+        share = where(apply("greater", rows + MARGIN, high, precision="float64"), 1, share)
+        share = where(apply("less", rows - MARGIN, low, precision="float64"), 0, share)
         least = MARGIN - np.spacing(1)
         share = clip(share.cast("float64"), least, 1 - least)
         return apply("normal_quantile", share).cast(precision)
@@ -66,29 +60,19 @@ def quantile_transformer(step: Any) -> Formula:
     def compute_sparse(rows: Columns, precision: Precision) -> Columns:
         return where(apply("equal", rows, 0), 0, compute(rows, precision))
 
+    def own_values(rows: Any, columns: Any) -> Any:
+        share = own_quantile_shares(rows, columns, **table).astype(rows.dtype)
+        columns, least = columns.astype(np.intp), MARGIN - np.spacing(1)
+        share[rows + MARGIN > high[columns]] = 1
+        share[rows - MARGIN < low[columns]] = 0
+        found = special.ndtri(share).astype(np.float64)
+        return found.clip(special.ndtri(least), special.ndtri(1 - least)).astype(rows.dtype)
+
     return Formula(
         compute,
         "quantile of ",
         compute_sparse,
         exact=not is_normal,
         computes_wide=True,
-        own_values=[OwnValues(functools.partial(_own_quantiles, step), compares=True)],
+        own_values=[OwnValues(own_values, compares=True)] * is_normal,
     )
-
-
-def _own_quantiles(step: Any, rows: Any, columns: Any) -> Any:
-    """Give the step's values for rows that each belong to one of its `columns`."""
-    columns, share, shares = columns[:, 0].astype(np.intp), np.empty_like(rows), step.references_
-    falling_shares = -shares[::-1]
-    starts = np.flatnonzero(np.diff(columns, prepend=-1)).tolist()
-    for start, stop in itertools.pairwise([*starts, len(columns)]):
-        part, quantiles = rows[start:stop], step.quantiles_[:, columns[start]]
-        falling = np.interp(-part, -quantiles[::-1], falling_shares)
-        share[start:stop] = 0.5 * (np.interp(part, quantiles, shares) - falling)
-    low, high = step.quantiles_[0, columns, None], step.quantiles_[-1, columns, None]
-    share = np.where(np.isnan(rows), np.nan, share)
-    if step.output_distribution != "normal":
-        return np.select([rows == low, rows == high], [0, 1], share)
-    share = np.select([rows - MARGIN < low, rows + MARGIN > high], [0, 1], share)
-    least = MARGIN - np.spacing(1)
-    return special.ndtri(share).clip(special.ndtri(least), special.ndtri(1 - least))

@@ -19,7 +19,7 @@ import numpy as np
 
 from ort_treeop.conversion.readers.sklearn.pipeline import library_calls
 from ort_treeop.conversion.readers.sklearn.pipeline.frames import TracedArray, TracedFrame
-from ort_treeop.conversion.readers.sklearn.pipeline.stand_in import StandIn
+from ort_treeop.conversion.readers.sklearn.pipeline.stand_in import DECIDE, StandIn
 from ort_treeop.errors import TreeOpError
 
 _LIBRARIES = {"numpy", "pandas", "polars", "scipy", "sklearn", "ort_treeop"}
@@ -52,6 +52,10 @@ def rebound(value: Any) -> Any:
         for name, own in functions.items() if library in sys.modules else ():
             if value is getattr(sys.modules[library], name):
                 return _Replaced(value, own)
+    if type(value) is dict and any(map(_is_users_function, value.values())):
+        return {key: rebound(each) for key, each in value.items()}
+    if type(value) in (list, tuple) and any(map(_is_users_function, value)):
+        return type(value)(map(rebound, value))
     if isinstance(value, functools.partial):
         return functools.partial(rebound(value.func), *value.args, **value.keywords)
     if isinstance(value, types.MethodType) and _is_users_function(value.__func__):
@@ -88,6 +92,7 @@ def _copied(function: Any) -> Any:
         names |= {n: rebound(function.__globals__[n]) for n in code.co_names if n in names}
     names["__builtins__"] = vars(builtins) | {
         "isinstance": _isinstance,
+        **({"type": _real_class} if DECIDE.get() else {}),
         "hasattr": lambda value, name: hasattr(value, name) or hasattr(_real_class(value), name),
         "__import__": lambda *a, **k: rebound(builtins.__import__(*a, **k)),
     }
@@ -120,6 +125,8 @@ def _require_straight(code: types.CodeType) -> None:
         is_now = second.opname == "LOAD_CONST" and second.argval in ("now", "today")
         if first.opname == "PUSH_EXC_INFO" and second.opname != "WITH_EXCEPT_START":
             reason = "`try` branches on whether some value fails"
+        elif DECIDE.get() and (second.opname == "IS_OP" or second.opname.endswith("_NONE")):
+            reason = "`is` asks how a missing value is held: use pd.isna"
         elif (
             (is_attribute and second.argval in _CHANGING)
             or (
@@ -138,6 +145,8 @@ def _require_straight(code: types.CodeType) -> None:
 def _real_class(value: Any) -> type:
     if not isinstance(value, StandIn):
         return type(value)
+    if DECIDE.get():
+        raise TreeOpError("it asks for the type of a value")
     if isinstance(value, TracedArray) or vars(value).get("is_in_array"):
         return np.ndarray
     import pandas as pd

@@ -23,7 +23,12 @@ from ort_treeop.columns.graph import (
     same_in_each_row,
     where,
 )
-from ort_treeop.columns.result_types import OWN_REMAINDERS, RECIPROCALS, spell_constant
+from ort_treeop.columns.result_types import (
+    OWN_ARITHMETIC,
+    OWN_REMAINDERS,
+    RECIPROCALS,
+    spell_constant,
+)
 from ort_treeop.columns.types import (
     FLOAT32,
     FLOAT64,
@@ -35,10 +40,13 @@ from ort_treeop.columns.types import (
 )
 from ort_treeop.conversion.readers.sklearn.categories import NAN, OTHER_MISSING, is_nan
 from ort_treeop.conversion.readers.sklearn.fitted import feature_names, name_of
-from ort_treeop.conversion.readers.sklearn.pipeline import dates, labels
-from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
+from ort_treeop.conversion.readers.sklearn.pipeline import branches, dates, few_values, labels
+from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs, relabelled
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
     Matrix,
+    compared,
+    inexact_name,
+    inexact_precision,
     require_exact,
     step_precision,
 )
@@ -49,10 +57,13 @@ from ort_treeop.conversion.readers.sklearn.pipeline.numpy_calls import (
     NO_FLOATS,
     WHERE,
     Call,
+    by_column,
+    rounding,
 )
-from ort_treeop.conversion.readers.sklearn.pipeline.stand_in import ROWS, StandIn, is_all
+from ort_treeop.conversion.readers.sklearn.pipeline.stand_in import DECIDE, ROWS, StandIn, is_all
 from ort_treeop.conversion.user_converters import UserConverter
 from ort_treeop.errors import TreeOpError
+from ort_treeop.metadata import NO_EXACT_ANSWER
 
 _LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_not": "invert"}
 _REMAINDERS = ("remainder", "floor_divide")
@@ -99,17 +110,25 @@ class Traced(StandIn):
         texts = [str(v) for v in operands if isinstance(v, str) or _is_text_array(v)]
         if texts and name in ("equal", "not_equal"):
             return labels.equals(self, texts[0], name == "equal")
+        if name == "add" and all(map(labels.is_text, texts[:1] or operands)):
+            return labels.joined(*(str(v) if _is_text_array(v) else v for v in operands))
         if name == "subtract" and all(map(_is_input, operands)):
             return _Difference(*map(copy.copy, operands))
         if name == "power" and isinstance(operands[1], int) and operands[1] == 2:
             name, operands = "square", operands[:1]
         if name in _LOGICAL:
             name, operands = _LOGICAL[name], tuple(map(_as_truth, operands))
+        if name in ("sin", "cos"):
+            table = few_values.tabulating(getattr(np, name), self.column, self.trace.inputs)
+            return self.record(name, Call(table, "float", False, refused_for=(FLOAT32,)), operands)
         if name not in CALLS:
             raise unknown_function(name)
-        if name in _REMAINDERS and (isinstance(operands[1], StandIn) or not operands[1]):
-            raise TreeOpError(f"{name} converts only by a constant other than zero")
-        return self.apply(name, CALLS[name], operands)
+        if name in _REMAINDERS and isinstance(operands[1], Traced):
+            require_numpys_arithmetic(operands)
+            return self.record(name, by_column(CALLS[name]), operands)
+        if name in _REMAINDERS and not operands[1]:
+            raise TreeOpError(f"{name} by zero does not convert")
+        return self.record(name, CALLS[name], operands)
 
     def __getitem__(self, key: Any) -> Any:
         if not (isinstance(key, tuple) and len(key) == 2 and is_all(key[0]) and key[1] is None):
@@ -168,16 +187,64 @@ class Traced(StandIn):
     def abs(self) -> "Traced":
         return abs(self)
 
-    def between(self, left: Any, right: Any) -> "Traced":
-        return (self >= left) & (self <= right)
+    def between(self, left: Any, right: Any, inclusive: str = "both") -> "Traced":
+        is_above = self >= left if inclusive in ("both", "left") else self > left
+        return is_above & (self <= right if inclusive in ("both", "right") else self < right)
 
     def isin(self, values: Any) -> "Traced":
         return labels.is_among(self, values)
 
-    def map(self, table: Any) -> "Traced":
-        return labels.mapped(self, table)
+    def round(self, decimals: int = 0) -> "Traced":
+        if DECIDE.get() and decimals:
+            raise TreeOpError("Python rounds a number otherwise than NumPy: round the whole column")
+        require_numpys_arithmetic([self])
+        return self.record("round", rounding(decimals), [self])
+
+    __round__ = round
+
+    def map(self, arg: Any) -> "Traced":
+        if not callable(arg):
+            return labels.mapped(self, arg)
+        if not self.column.fills:
+            try:
+                return branches.on_each_cell(arg, self, self)
+            except Exception:  # What cannot be followed on text can still be tabulated.
+                if self.trace.inputs.example and not labels.is_text(self):
+                    raise
+        return labels.tabulated(self, lambda column: column.map(arg), " mapped")
+
+    def apply(self, func: Any, args: Sequence[Any] = (), **options: Any) -> "Traced":
+        if isinstance(func, np.ufunc):
+            return func(self, *args, **options)
+        return self.map(branches.with_operands(func, args, options))
+
+    def replace(self, to_replace: Any, value: Any = None) -> "Traced":
+        if value is None and not isinstance(to_replace, Mapping):
+            raise TreeOpError("replace converts with a value, or with a dict")
+        changes = to_replace
+        if not isinstance(changes, Mapping):
+            old = list(to_replace) if np.ndim(to_replace) else [to_replace]
+            changes = dict(zip(old, value if np.ndim(value) else [value] * len(old), strict=True))
+        texts = {old: new for old, new in changes.items() if isinstance(old, str)}
+        if texts and all(isinstance(new, str) for new in changes.values()) and texts == changes:
+            return self.with_column(relabelled(self.column, texts))
+        if texts or self.column.fills:
+            return labels.tabulated(self, lambda c: c.astype(object).replace(changes), "")
+        result = self
+        for old, new in () if labels.is_text(self) else changes.items():
+            result = result.replaced_where(self.isna() if is_nan(old) else self == old, new)
+        return result
+
+    def to_numeric(self, **options: Any) -> "Traced":
+        if options.keys() - {"errors"}:
+            raise TreeOpError("pd.to_numeric converts with no option but errors")
+        if not labels.is_text(self):
+            return self.copy()
+        return labels.tabulated(self, lambda c: sys.modules["pandas"].to_numeric(c, **options), "")
 
     def isna(self) -> "Traced":
+        if dates.is_time(self):
+            return self.as_time(dates.kind_of(self)).isna()
         if self.column.fills:
             return labels.answered(self, [], lambda column: column.isna(), " is missing")
         columns, inputs = Columns.of([self.column]), self.trace.inputs
@@ -196,11 +263,14 @@ class Traced(StandIn):
     isnull, notnull = isna, notna
 
     def astype(self, dtype: Any) -> "Traced":
-        if known := labels.labels_of(self.column):
-            if dtype is str and any(isinstance(each, numbers.Real) for each in known.values()):
-                raise TreeOpError("a number's text depends on its batch: use text as labels")
-            if dtype in (str, object, float):
-                return labels.answered(self, [], lambda column: column.astype(dtype), "")
+        if dtype in (object, "object") or (isinstance(dtype, str) and dtype == "category"):
+            return self.copy()
+        if dates.is_time(self):
+            return self.as_time(dates.kind_of(self)).astype(dtype)
+        if labels.is_text(self):
+            if dtype not in (str, "str"):
+                return labels.tabulated(self, lambda column: column.astype(dtype), "")
+            return labels.as_text(self)
         is_numpys = isinstance(dtype, type | np.dtype) or dtype in (*CASTS, "int", "float")
         name = np.dtype(dtype).name if is_numpys else ""
         if name not in CASTS or (
@@ -209,7 +279,7 @@ class Traced(StandIn):
             raise TreeOpError(f"astype converts to float64, float32, int64 and bool, not {dtype!r}")
         if name == "bool":
             return self != 0
-        result = self.apply(f"as_{name}", CASTS[name], [self])
+        result = self.record(f"as_{name}", CASTS[name], [self])
         if name != "int64" or self.is_truth:
             return result
         require_exact(Columns.of([self.column]), self.trace.owner)
@@ -221,7 +291,7 @@ class Traced(StandIn):
             held = where(np.isnan(values), missing, held)
         else:  # pandas refuses what is not finite.
             is_finite = (abs(values) < np.inf).cast("float64")
-            refusal = "astype(int) got a missing or infinite value"
+            refusal = f"{NO_EXACT_ANSWER}: astype(int) got a missing or infinite value"
             held = held + look_up(is_finite, [1], [0, 0], [False, True], refusal)
         held = held.named([(0,)], values)
         return self.with_column(held.held_as(result.column.type).at(0))
@@ -230,7 +300,7 @@ class Traced(StandIn):
         """Record `numpy.where`."""
         if isinstance(test, Traced) and (labels.is_text(if_true) or labels.is_text(if_false)):
             return labels.either(_as_truth(test), if_true, if_false)
-        return self.apply("where", WHERE, [_as_truth(test), if_true, if_false], typed_as)
+        return self.record("where", WHERE, [_as_truth(test), if_true, if_false], typed_as)
 
     def where(self, cond: Any, other: Any = np.nan) -> "Traced":
         return self.chosen(cond, self, other, "keep_where")
@@ -256,7 +326,7 @@ class Traced(StandIn):
                     "np.minimum or np.maximum"
                 )
             if bound is not None:
-                result = self.apply(name, CALLS[name], [result, bound], method)
+                result = self.record(name, CALLS[name], [result, bound], method)
         return result
 
     @property
@@ -272,12 +342,12 @@ class Traced(StandIn):
     def fillna(self, value: Any) -> "Traced":
         # The encoder or vectorizer that follows puts in a text.
         if isinstance(value, str) and (_is_input(self) or self.column.fills):
-            labels.require_own_names(self.column)
-            fills = {NAN: value, None: value} | dict(self.column.fills)
-            return self.with_column(self.column._replace(fills=tuple(fills.items())))
-        return self.apply("fillna", FILL, [self, value])
+            return self.with_column(relabelled(self.column, {NAN: value, None: value}))
+        return self.record("fillna", FILL, [self, value])
 
-    def apply(self, name: str, call: Call, operands: Sequence[Any], typed_as: str = "") -> "Traced":
+    def record(
+        self, name: str, call: Call, operands: Sequence[Any], typed_as: str = ""
+    ) -> "Traced":
         """Record a call. `typed_as` names a function with its result type, if `name` has not."""
         owner, inputs = self.trace.owner, self.trace.inputs
         # NumPy passes on its own scalars as arrays without axes.
@@ -291,23 +361,30 @@ class Traced(StandIn):
         traced = [each for each in operands if isinstance(each, Traced)]
         columns = Columns.of(each.column for each in traced)
         inputs.use_as_numbers(columns, owner)
-        if call.gives == "truth":
+        if call.gives == "truth" and len(traced) == 1:
+            edges = [each for each in operands if each is not traced[0]]
+            exact = compared(columns, [edges], owner, self.trace.typing).at(0)
+            operands = [self.with_column(exact) if v is traced[0] else v for v in operands]
+        elif call.gives == "truth":
             require_exact(columns, owner)
         if call.gives != "float" and not any(isinstance(v, float | np.floating) for v in operands):
             inputs.use_exactly(columns)
 
-        result, type_of = self._computed(typed_as or name, call, operands)
+        result, type_of, precision = self._computed(typed_as or name, call, operands)
         places = itertools.count()
         shown = [next(places) if isinstance(each, Traced) else str(each) for each in operands]
         label: Name = (f"{name}(", *[piece for each in shown for piece in (", ", each)][1:], ")")
-        result = result.named([label], columns, inexact_step=None if call.is_exact else name)
+        inexact_step = None if call.is_exact else inexact_name(name, precision)
+        result = result.named([label], columns, inexact_step=inexact_step)
         are_truths = call.gives == "logic" and all(each.is_truth for each in traced)
         return Traced(
             self.trace, result.held_as(type_of).at(0), call.gives == "truth" or are_truths
         )
 
-    def _computed(self, name: str, call: Call, operands: Sequence[Any]) -> tuple[Columns, TypeOf]:
-        """Give the result for any types of the user's columns, and its own type."""
+    def _computed(
+        self, name: str, call: Call, operands: Sequence[Any]
+    ) -> tuple[Columns, TypeOf, Precision]:
+        """Give the result for any types of the user's columns, its type and precision."""
         owner, typing, _, library, _ = self.trace
 
         def type_of(operand: Any) -> TypeOf:
@@ -324,7 +401,7 @@ class Traced(StandIn):
             compared_in = typing.asked("way", "compares", types) if constants else FLOAT64
             rounds = any(np.float32(each).item() != each for each in constants)
             choice = Choice(step, compared_in, (FLOAT32,) * rounds)
-        precision = step_precision(typing, choice)
+        precision = (step_precision if call.is_exact else inexact_precision)(typing, choice)
         values = [
             Columns.of([each.column]).cast(precision) if isinstance(each, Traced) else float(each)
             for each in operands
@@ -334,17 +411,35 @@ class Traced(StandIn):
         if name == "divide" and not isinstance(operands[1], Traced):
             way = Choice(step, typing.asked("way", "divides", types), (RECIPROCALS,), ())
             others.append((way, functools.partial(_by_reciprocal, precision)))
-        if name in _REMAINDERS:
+        if name in _REMAINDERS and not isinstance(operands[1], Traced):
             asked = typing.asked("way", "takes remainders", types)
             typing.decided(Choice(step, asked, (), (OWN_REMAINDERS,)))
         for other, compute in others:
             result = choose(typing.decided(other), compute(*values), result)
-        return result, result_type
+        return result, result_type, precision
+
+    # This comes last, as it hides the type from the annotations after it.
+    @property
+    def str(self) -> labels.TextMethods:
+        return labels.TextMethods(self)
 
 
 def unknown_function(name: str) -> TreeOpError:
-    known = ", ".join(sorted({"where", "select", "clip", "column_stack", *CALLS, *_LOGICAL}))
+    known = ", ".join(
+        sorted(
+            {"where", "select", "clip", "column_stack", "sin", "cos", "round", *CALLS, *_LOGICAL}
+        )
+    )
     return TreeOpError(f"NumPy's {name} does not convert. These do: {known}")
+
+
+def require_numpys_arithmetic(operands: Sequence[Any]) -> None:
+    """Refuse the floats of Polars and of pandas' extension types, which have their own routines."""
+    for each in (each for each in operands if isinstance(each, Traced)):
+        owner, typing, _, library, _ = each.trace
+        own = typing.common(library, [each.column.type]) if library else each.column.type
+        asked = typing.asked("way", "computes", [own])
+        typing.decided(Choice(name_of(owner), asked, (), (OWN_ARITHMETIC,)))
 
 
 def _require_held(value: Any) -> None:
@@ -364,7 +459,7 @@ class _Difference(Traced):
 
     @functools.cached_property
     def column(self) -> Column:  # type: ignore[override]
-        return self.apply("subtract", CALLS["subtract"], self._operands).column
+        return self.record("subtract", CALLS["subtract"], self._operands).column
 
     def as_time(self, kind: str) -> dates.TracedTime:
         if "column" in vars(self):
