@@ -1,6 +1,9 @@
 #include "forest/conditions.h"
 
 #include <algorithm>
+#include <array>
+
+#include "base/bits.h"
 
 namespace treeop {
 namespace {
@@ -66,6 +69,18 @@ Conditions::Conditions(const Forest& forest, const Shapes& structure,
   for (std::vector<Use>& own : uses) {
     for (Use& use : own) use.condition = positions[use.condition];
   }
+}
+
+bool Conditions::is_oblivious(size_t shape, size_t codes) const {
+  std::array<const Use*, bits_for(kMostSlicedCodes)> by_level{};
+  for (const Use& use : uses[shape]) {
+    const Use*& first = by_level.at(lowest_bit(use.high - use.middle));
+    if (first == nullptr) first = &use;
+    if (use.condition != first->condition || use.middle - use.low != use.high - use.middle) {
+      return false;
+    }
+  }
+  return uses[shape].size() + 1 == codes;
 }
 
 }  // namespace treeop

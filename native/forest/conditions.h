@@ -18,6 +18,9 @@ struct Conditions {
     uint32_t condition, low, middle, high;
   };
 
+  // Whether the tree is full, and all the nodes of a level ask the same, as CatBoost's do.
+  [[nodiscard]] bool is_oblivious(size_t shape, size_t codes) const;
+
   std::vector<Condition> distinct;     // In the order of Condition::key.
   std::vector<std::vector<Use>> uses;  // By shape.
 };

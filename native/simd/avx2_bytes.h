@@ -56,6 +56,7 @@ struct Avx2Bytes {
   static TREEOP_INLINE Vector repeat(uint32_t four) {
     return _mm256_set1_epi32(static_cast<int>(four));
   }
+  static TREEOP_INLINE Vector either(Vector a, Vector b) { return _mm256_or_si256(a, b); }
   static TREEOP_INLINE Flags at_most(Vector a, Vector b) {
     return _mm256_cmpeq_epi8(_mm256_min_epu8(a, b), a);
   }

@@ -41,6 +41,7 @@ struct Avx512Bytes {
   static TREEOP_INLINE Vector repeat(uint32_t four) {
     return _mm512_set1_epi32(static_cast<int>(four));
   }
+  static TREEOP_INLINE Vector either(Vector a, Vector b) { return _mm512_or_si512(a, b); }
   static TREEOP_INLINE Flags at_most(Vector a, Vector b) { return _mm512_cmple_epu8_mask(a, b); }
   static TREEOP_INLINE Flags unless_any(Flags flags, Vector a, Vector b) {
     return _mm512_mask_testn_epi8_mask(flags, a, b);

@@ -35,6 +35,7 @@ struct NeonBytes {
   static TREEOP_INLINE Vector repeat(uint32_t four) {
     return vreinterpretq_u8_u32(vdupq_n_u32(four));
   }
+  static TREEOP_INLINE Vector either(Vector a, Vector b) { return vorrq_u8(a, b); }
   static TREEOP_INLINE Flags at_most(Vector a, Vector b) { return vcleq_u8(a, b); }
   static TREEOP_INLINE Flags unless_any(Flags flags, Vector a, Vector b) {
     return vbicq_u8(flags, vtstq_u8(a, b));

@@ -27,6 +27,7 @@ struct PortableBytes {
   static void store(uint8_t* bytes, Vector vector) { *bytes = vector; }
   // From four equal bytes.
   static Vector repeat(uint32_t four) { return static_cast<uint8_t>(four); }
+  static Vector either(Vector a, Vector b) { return static_cast<uint8_t>(a | b); }
   static Flags at_most(Vector a, Vector b) { return a <= b; }
   // The flags of the lanes in which `a` and `b` share no bit.
   static Flags unless_any(Flags flags, Vector a, Vector b) { return flags && (a & b) == 0; }

@@ -75,6 +75,26 @@ TEST_CASE("every path gives the spec's answer for large sets") {
   }
 }
 
+TEST_CASE("every path gives the spec's answer for oblivious trees, on any number of columns") {
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    Recipe recipe;
+    recipe.input = seed % 2 == 0 ? Element::kFloat : Element::kDouble;
+    recipe.is_oblivious = true;
+    recipe.trees = 150;
+    recipe.most_splits = seed < 12 ? 20 : 400;
+    recipe.columns = std::array<size_t, 3>{3, 60, 700}.at(seed % 3);
+    const Draft model = grow(recipe, choose);
+    MemoryAttributes attributes = as_v5(model);
+    const Forest forest = read_v5(attributes, recipe.input);
+    check_against_the_spec(forest, recipe, model, choose);
+    const Evaluator by_lanes(forest, {&portable::kRoutines, Engine::kLanes});
+    REQUIRE(!by_lanes.plan().lanes.groups.empty());
+    CHECK(by_lanes.plan().lanes.groups.back().layout == LaneGroup::kOblivious);
+  }
+}
+
 TEST_CASE("every path gives the spec's answer for the legacy regressor") {
   for (uint64_t seed = 1000; seed < 1060; ++seed) {
     CAPTURE(seed);

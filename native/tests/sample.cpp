@@ -42,7 +42,7 @@ class Grower {
       target_ = choose_(recipe_.targets + 1);
       const bool copies = recipe_.has_copies && !recipe_.has_sharing && tree > 0 && choose_(3) != 0;
       model_.roots.push_back(copies ? copy(model_.roots.back())
-                                    : subtree(1 + choose_(recipe_.most_splits)));
+                                    : grow_tree(1 + choose_(recipe_.most_splits)));
     }
     return model_;
   }
@@ -77,9 +77,21 @@ class Grower {
       return shares ? Link::node(choose_(model_.nodes.size())) : leaf();
     }
     const size_t left = recipe_.is_balanced ? splits / 2 : choose_(splits);
+    const Link if_true = subtree(left);
+    return split(if_true, subtree(splits - 1 - left));
+  }
+
+  Link grow_tree(size_t splits) {
+    if (!recipe_.is_oblivious) return subtree(splits);
+    Link tree = leaf();
+    for (size_t leaves = 2; leaves <= splits + 1; leaves *= 2) tree = split(tree, copy(tree));
+    return tree;
+  }
+
+  Link split(Link if_true, Link if_false) {
     DraftNode node;
-    node.if_true = subtree(left);
-    node.if_false = subtree(splits - 1 - left);
+    node.if_true = if_true;
+    node.if_false = if_false;
     node.feature = static_cast<uint32_t>(choose_(recipe_.columns));
     node.mode = static_cast<Mode>(choose_(4) == 3 ? choose_(7) : choose_(4));
     if (recipe_.has_codes && choose_(2) == 0) node.mode = Mode::kMember;

@@ -26,6 +26,7 @@ struct Recipe {
   bool has_sharing = false;
   bool has_copies = false;
   bool is_balanced = false;
+  bool is_oblivious = false;
   // With round weights every sum is exact, so its order does not matter.
   bool has_round_weights = true;
   size_t weight_octaves = 40;  // How widely the other weights range.

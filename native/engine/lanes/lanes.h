@@ -3,11 +3,13 @@
 // The row is ranked among each column's thresholds, so a test is a byte lookup and a byte
 // comparison. Then every node is tested, from left to right. One that sends the row left kills
 // the leaves on its right side, and the row's leaf is the last one alive (see sliced/leaves.h).
+// An oblivious tree needs only one test a level, which is a bit of its leaf's code.
 // Sets are not tested one by one: each category has a record of the nodes that send it right.
 //
 // It reads 2 or 3 bytes a node, in order, where a walk would miss the cache at every level. It
-// takes trees of up to 256 leaves, with at most 256 columns of ranks. It
-// loses to the sliced engine from ten or twenty rows up, and to the walker on a handful of trees.
+// takes trees of up to 256 leaves, with at most 256 columns of ranks (4,096 if all are oblivious).
+// It loses to the sliced engine from ten or twenty rows up, and to the walker on a handful of
+// trees.
 //
 // Ruling leaves out node by node is the idea of QuickScorer, which sliced/sliced.h cites. That
 // keeps a bit for each leaf, and goes column by column through only the nodes whose test fails.
@@ -15,6 +17,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 
 #include "base/rows.h"
 #include "base/search.h"
@@ -28,6 +31,21 @@ template <class In>
 void rank_row(const LanesPlan& plan, const In* row, uint8_t* ranks) {
   using Value = decltype(comparable(*row));
   const Value* const thresholds = std::get<AlignedVector<Value>>(plan.thresholds).data();
+  for (const ShortColumns& group : plan.short_columns) {
+    Value x[kRun];
+    uint32_t own[kRun];
+    for (size_t i = 0; i < kRun; ++i) x[i] = comparable(row[group.features[i]]);
+    TREEOP_UNROLL(1)  // Or GCC would unroll these loops before it could vectorise them.
+    for (size_t i = 0; i < kRun; ++i) own[i] = group.nan_ranks[i] & (0 - uint32_t{x[i] != x[i]});
+    for (size_t rank = 0; rank < group.depth; ++rank) {
+      const Value* const run = thresholds + group.thresholds + rank * kRun;
+      TREEOP_UNROLL(1)
+      for (size_t i = 0; i < kRun; ++i) own[i] += x[i] > run[i] ? 1 : 0;
+    }
+    TREEOP_UNROLL(1)
+    for (size_t i = 0; i < kRun; ++i) ranks[i] = static_cast<uint8_t>(own[i]);
+    ranks += kRun;
+  }
   for (const LaneColumn& column : plan.columns) {
     const Value x = comparable(row[column.feature]);
     const Value* const pivots = thresholds + column.thresholds;
@@ -39,7 +57,7 @@ void rank_row(const LanesPlan& plan, const In* row, uint8_t* ranks) {
 
 // The records of a row's categories.
 struct RowRecords {
-  const uint8_t* records[kMostLaneColumns];
+  const uint8_t* records[kMostLaneCategories];
   size_t count;
 
   template <class In>
@@ -54,7 +72,7 @@ struct RowRecords {
 
   TREEOP_INLINE void unite(const LaneGroup& group, uint8_t* lines) const {
     const size_t first = group.first_set_line * kLanes;
-    for (size_t byte = 0; byte < ceil_div(group.codes, 8) * kLanes; byte += sizeof(Isa::Bits)) {
+    for (size_t byte = 0; byte < ceil_div(group.positions, 8) * kLanes; byte += sizeof(Isa::Bits)) {
       Isa::Bits bits = Isa::zeros();
       for (size_t i = 0; i < count; ++i)
         bits = Isa::either(bits, Isa::load(records[i] + first + byte));
@@ -103,16 +121,47 @@ TREEOP_INLINE void sweep(const Table& ranks, const uint8_t* lines, const uint8_t
   }
 }
 
+// `set_lines` is null if no set sends the row right.
+template <class Table>
+TREEOP_INLINE void sweep_levels(const Table& first_page, const uint8_t* ranks, size_t pages,
+                                const uint8_t* lines, const uint8_t* set_lines, size_t positions,
+                                uint8_t* found) {
+  for (size_t lane = 0; lane < kLanes; lane += Bytes::kWidth) {
+    auto leaf = Bytes::repeat(0);
+    for (size_t position = positions - 1; position > 0; --position) {
+      const uint8_t* const line = lines + (position - 1) * 3 * kLanes + lane;
+      const auto column = Bytes::load(line);
+      auto rank = first_page(column);
+      for (size_t page = 1; page < pages; ++page) {
+        const auto is_reached = Bytes::at_most(Bytes::repeat(kLaneConstants.code[page]),
+                                               Bytes::load(line + 2 * kLanes));
+        rank = Bytes::select(is_reached, Table(ranks + page * kPageColumns)(column), rank);
+      }
+      auto goes_left = Bytes::at_most(rank, Bytes::load(line + kLanes));
+      if (set_lines != nullptr) {
+        goes_left =
+            Bytes::unless_any(goes_left, Bytes::load(set_lines + position / 8 * kLanes + lane),
+                              Bytes::repeat(kLaneConstants.bit[position]));
+      }
+      const auto bit = Bytes::repeat(0x01010101U << (position - 1));
+      leaf = Bytes::select(goes_left, leaf, Bytes::either(leaf, bit));
+    }
+    Bytes::store(found + lane, leaf);
+  }
+}
+
 // Adds some chunks, which the plan covers, for each of `rows`.
 inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range chunks,
                          const Rows& rows, Sums sums) {
   constexpr size_t kWindowShapes = kWindowChunks * kChunkShapes;
-  alignas(kCacheLine) uint8_t ranks[kMostLaneColumns] = {};
+  alignas(kCacheLine) uint8_t ranks[kMostLaneColumns];
   alignas(kCacheLine) uint8_t codes[kWindowShapes + kLanes];
   alignas(kCacheLine) uint8_t in_order[kWindowShapes];
   alignas(kCacheLine) uint8_t set_lines[kMostByteCodes / 8 * kLanes];
   RowRecords records;
-  const unsigned bits = bits_for(plan.columns.size());
+  const unsigned bits = bits_for(plan.ranks());
+  const size_t pages = std::max<size_t>(ceil_div(plan.ranks(), kPageColumns), 1);
+  std::memset(ranks + (pages - 1) * kPageColumns, 0, kPageColumns);
   for (size_t row = 0; row < rows.count; ++row) {
     rows.slice(row, 1).typed([&](const auto* values) {
       rank_row(plan, values, ranks);
@@ -130,12 +179,18 @@ inline void add_by_lanes(const LanesPlan& plan, const Weights& weights, Range ch
           const uint8_t* const lines = plan.lines.data() + group.first_line * kLanes;
           uint8_t* const found = codes + (index - first_group) * kLanes;
           if (records.count != 0) records.unite(group, set_lines);
-          with_constant<1>(group.is_complete, [&](auto is_complete) TREEOP_INLINE_LAMBDA {
-            with_constant<1>(records.count != 0, [&](auto has_sets) TREEOP_INLINE_LAMBDA {
-              sweep<decltype(is_complete)::value != 0, decltype(has_sets)::value != 0>(
-                  table, lines, set_lines, group.codes, found);
-            });
-          });
+          if (group.layout == LaneGroup::kOblivious) {
+            sweep_levels(table, ranks, pages, lines, records.count != 0 ? set_lines : nullptr,
+                         group.positions, found);
+            continue;
+          }
+          with_constant<1>(
+              group.layout == LaneGroup::kComplete, [&](auto is_complete) TREEOP_INLINE_LAMBDA {
+                with_constant<1>(records.count != 0, [&](auto has_sets) TREEOP_INLINE_LAMBDA {
+                  sweep<decltype(is_complete)::value != 0, decltype(has_sets)::value != 0>(
+                      table, lines, set_lines, group.positions, found);
+                });
+              });
         }
       });
       const uint8_t* found = codes + (swept.first - plan.shapes.first) % kLanes;

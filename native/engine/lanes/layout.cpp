@@ -15,10 +15,12 @@ constexpr size_t kFewRecordBytes = size_t{16} << 20;
 
 // For a set, the column counts among the categories.
 struct Place {
-  uint8_t column, rank;
+  uint16_t column;
+  uint8_t rank;
 };
 
 struct DraftColumn {
+  size_t number;
   uint32_t feature;
   bool nan_goes_right;
   std::vector<double> thresholds;
@@ -32,9 +34,14 @@ std::vector<bool> used_conditions(const Conditions& conditions, Range shapes) {
   return is_used;
 }
 
+uint32_t position_of(const LaneGroup& group, const Conditions::Use& use) {
+  return group.layout == LaneGroup::kOblivious ? 1 + lowest_bit(use.middle) : use.middle;
+}
+
 // False if they need too many columns.
 bool place_thresholds(const Conditions& conditions, const std::vector<bool>& is_used,
-                      std::vector<DraftColumn>& columns, std::vector<Place>& places) {
+                      size_t most_columns, std::vector<DraftColumn>& columns,
+                      std::vector<Place>& places) {
   std::array<size_t, 2> open{SIZE_MAX, SIZE_MAX};  // By the way that NaN goes.
   for (size_t index = 0; index < is_used.size(); ++index) {
     const Condition& condition = conditions.distinct[index];
@@ -43,14 +50,25 @@ bool place_thresholds(const Conditions& conditions, const std::vector<bool>& is_
     if (column == SIZE_MAX || columns[column].feature != condition.feature ||
         columns[column].thresholds.size() == kMostLaneThresholds) {
       column = columns.size();
-      if (column == kMostLaneColumns) return false;
-      columns.push_back({condition.feature, condition.nan_goes_right != 0, {}});
+      if (column == most_columns) return false;
+      columns.push_back({column, condition.feature, condition.nan_goes_right != 0, {}});
     }
     std::vector<double>& thresholds = columns[column].thresholds;
-    places[index] = {static_cast<uint8_t>(column), static_cast<uint8_t>(thresholds.size())};
+    places[index] = {static_cast<uint16_t>(column), static_cast<uint8_t>(thresholds.size())};
     thresholds.push_back(condition.threshold);
   }
   return true;
+}
+
+// Puts the columns with the fewest thresholds first. No set has a place yet.
+void sort_columns(std::vector<DraftColumn>& columns, std::vector<Place>& places) {
+  if (columns.empty()) return;
+  std::stable_sort(columns.begin(), columns.end(), [](const DraftColumn& a, const DraftColumn& b) {
+    return a.thresholds.size() < b.thresholds.size();
+  });
+  std::vector<uint16_t> moved(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) moved[columns[i].number] = static_cast<uint16_t>(i);
+  for (Place& place : places) place.column = moved[place.column];
 }
 
 // False if they need too many records.
@@ -58,15 +76,15 @@ bool place_sets(const Blueprint& blueprint, const std::vector<bool>& is_used,
                 std::vector<Place>& places, LanesPlan& plan) {
   for (LaneGroup& group : plan.groups) {
     group.first_set_line = static_cast<uint32_t>(plan.record_bytes / kLanes);
-    plan.record_bytes += ceil_div(group.codes, 8) * kLanes;
+    plan.record_bytes += ceil_div(group.positions, 8) * kLanes;
   }
   std::map<uint32_t, std::vector<Condition>> by_feature;
   for (size_t index = 0; index < is_used.size(); ++index) {
     const Condition& condition = blueprint.conditions.distinct[index];
     if (!is_used[index] || condition.set == kNoSet) continue;
     by_feature[condition.feature].push_back(condition);
-    if (by_feature.size() > kMostLaneColumns) return false;
-    places[index] = {static_cast<uint8_t>(by_feature.size() - 1), kNeverRight};
+    if (by_feature.size() > kMostLaneCategories) return false;
+    places[index] = {static_cast<uint16_t>(by_feature.size() - 1), kNeverRight};
   }
   const Lists<double>& sets = blueprint.forest.sets;
   const size_t most_bytes = std::max(kFewRecordBytes, sets.items.size() * sizeof(float));
@@ -88,10 +106,12 @@ void store_records(const Blueprint& blueprint, Range shapes, const std::vector<P
       const Condition& condition = blueprint.conditions.distinct[use.condition];
       if (condition.set == kNoSet) continue;
       const LaneCategories& own = plan.categories[places[use.condition].column];
-      const size_t line = plan.groups[plan.lane_of(shape) / kLanes].first_set_line + use.middle / 8;
+      const LaneGroup& group = plan.groups[plan.lane_of(shape) / kLanes];
+      const uint32_t position = position_of(group, use);
+      const size_t line = group.first_set_line + position / 8;
       const auto send_right = [&](size_t record) {
         plan.records[(own.first_record + record) * plan.record_bytes + line * kLanes +
-                     plan.lane_of(shape) % kLanes] |= static_cast<uint8_t>(1U << (use.middle % 8));
+                     plan.lane_of(shape) % kLanes] |= static_cast<uint8_t>(1U << (position % 8));
       };
       for (const double member : blueprint.forest.sets[condition.set]) {
         send_right(own.members.find(member));
@@ -111,6 +131,35 @@ uint32_t store_thresholds(const std::vector<double>& sorted, AlignedVector<Value
     if (i % kRun == kRun - 1) pool[pivots + i / kRun] = static_cast<Value>(sorted[i]);
   }
   return pivots;
+}
+
+template <class Value>
+void store_columns(const std::vector<DraftColumn>& columns, LanesPlan& plan) {
+  auto& pool = std::get<AlignedVector<Value>>(plan.thresholds);
+  const auto nan_rank = [](const DraftColumn& column) -> uint8_t {
+    return column.nan_goes_right ? kNeverRight : 0;
+  };
+  size_t next = 0;
+  for (; next + kRun <= columns.size(); next += kRun) {
+    const uint32_t depth = size_of(columns[next + kRun - 1].thresholds);
+    if (depth > kRun) break;
+    ShortColumns group{{}, {}, size_of(pool), depth};
+    pool.resize(pool.size() + depth * kRun, std::numeric_limits<Value>::infinity());
+    for (size_t i = 0; i < kRun; ++i) {
+      const DraftColumn& column = columns[next + i];
+      group.features[i] = column.feature;
+      group.nan_ranks[i] = nan_rank(column);
+      for (size_t rank = 0; rank < column.thresholds.size(); ++rank) {
+        pool[group.thresholds + rank * kRun + i] = static_cast<Value>(column.thresholds[rank]);
+      }
+    }
+    plan.short_columns.push_back(group);
+  }
+  for (; next < columns.size(); ++next) {
+    const DraftColumn& column = columns[next];
+    plan.columns.push_back(
+        {column.feature, store_thresholds(column.thresholds, pool), nan_rank(column)});
+  }
 }
 
 Range longest_of_byte_codes(const std::vector<Chunk>& chunks) {
@@ -141,38 +190,53 @@ std::vector<uint32_t> lanes_by_size(const Blueprint& blueprint, const LanesPlan&
   return lanes;
 }
 
-std::vector<LaneGroup> form_groups(const std::vector<Shape>& shapes, const LanesPlan& plan) {
-  std::vector<LaneGroup> groups(ceil_div(plan.shapes.size(), kLanes), {0, 1, true});
-  for (size_t shape = plan.shapes.first; shape < plan.shapes.last; ++shape) {
-    LaneGroup& group = groups[plan.lane_of(shape) / kLanes];
-    group.codes = std::max(group.codes, shapes[shape].codes);
-    if (shapes[shape].form != Form::kComplete) group.is_complete = false;
+std::vector<LaneGroup> form_groups(const Blueprint& blueprint, const LanesPlan& plan) {
+  std::vector<LaneGroup> groups(ceil_div(plan.shapes.size(), kLanes),
+                                {0, 1, LaneGroup::kOblivious});
+  for (size_t index = plan.shapes.first; index < plan.shapes.last; ++index) {
+    const Shape& shape = blueprint.shapes[index];
+    LaneGroup& group = groups[plan.lane_of(index) / kLanes];
+    group.positions = std::max(group.positions, shape.codes);
+    if (shape.form != Form::kComplete) group.layout = LaneGroup::kRagged;
+    if (group.layout == LaneGroup::kOblivious &&
+        !blueprint.conditions.is_oblivious(index, shape.codes)) {
+      group.layout = LaneGroup::kComplete;
+    }
+  }
+  for (LaneGroup& group : groups) {
+    if (group.layout == LaneGroup::kOblivious) group.positions = 1 + bits_for(group.positions);
   }
   return groups;
 }
 
 void store_lines(const Conditions& conditions, const std::vector<Place>& places, LanesPlan& plan) {
-  const auto width_of = [](const LaneGroup& group) { return (group.is_complete ? 2 : 3) * kLanes; };
+  const auto width_of = [](const LaneGroup& group) {
+    return (group.layout == LaneGroup::kComplete ? 2 : 3) * kLanes;
+  };
   const auto lines_of = [&](const LaneGroup& group, size_t code) {
     return &plan.lines[group.first_line * kLanes + (code - 1) * width_of(group)];
   };
   for (LaneGroup& group : plan.groups) {
     group.first_line = static_cast<uint32_t>(plan.lines.size() / kLanes);
-    plan.lines.resize(plan.lines.size() + (group.codes - 1) * width_of(group));
-    for (size_t code = 1; code < group.codes; ++code) {
+    plan.lines.resize(plan.lines.size() + (group.positions - 1) * width_of(group));
+    for (size_t code = 1; code < group.positions; ++code) {
       std::fill_n(lines_of(group, code) + kLanes, kLanes, kNeverRight);
-      if (!group.is_complete)
+      if (group.layout == LaneGroup::kRagged)
         std::fill_n(lines_of(group, code) + 2 * kLanes, kLanes, static_cast<uint8_t>(code));
     }
   }
   for (size_t shape = plan.shapes.first; shape < plan.shapes.last; ++shape) {
     const LaneGroup& group = plan.groups[plan.lane_of(shape) / kLanes];
     for (const Conditions::Use& use : conditions.uses[shape]) {
-      uint8_t* const entry = lines_of(group, use.middle) + plan.lane_of(shape) % kLanes;
+      uint8_t* const entry =
+          lines_of(group, position_of(group, use)) + plan.lane_of(shape) % kLanes;
       const bool is_set = conditions.distinct[use.condition].set != kNoSet;
-      entry[0] = is_set ? 0 : places[use.condition].column;
+      const size_t column = is_set ? 0 : places[use.condition].column;
+      entry[0] = static_cast<uint8_t>(column);
       entry[kLanes] = places[use.condition].rank;
-      if (!group.is_complete) entry[2 * kLanes] = static_cast<uint8_t>(use.high - 1);
+      if (group.layout == LaneGroup::kComplete) continue;
+      entry[2 * kLanes] = static_cast<uint8_t>(
+          group.layout == LaneGroup::kRagged ? use.high - 1 : column / kPageColumns);
     }
   }
 }
@@ -188,17 +252,18 @@ LanesPlan lay_out_lanes(const Blueprint& blueprint) {
   std::vector<DraftColumn> columns;
   const std::vector<bool> is_used = used_conditions(blueprint.conditions, shapes);
   std::vector<Place> places(is_used.size());
-  plan.groups = form_groups(blueprint.shapes, plan);
-  if (!place_thresholds(blueprint.conditions, is_used, columns, places) ||
-      !place_sets(blueprint, is_used, places, plan)) {
-    return {};
-  }
-  for (const DraftColumn& column : columns) {
-    plan.columns.push_back({column.feature,
-                            blueprint.forest.input == Element::kDouble
-                                ? store_thresholds(column.thresholds, std::get<1>(plan.thresholds))
-                                : store_thresholds(column.thresholds, std::get<0>(plan.thresholds)),
-                            column.nan_goes_right ? kNeverRight : uint8_t{0}});
+  plan.groups = form_groups(blueprint, plan);
+  const bool is_oblivious =
+      std::all_of(plan.groups.begin(), plan.groups.end(),
+                  [](LaneGroup group) { return group.layout == LaneGroup::kOblivious; });
+  const size_t most_columns = is_oblivious ? kMostLaneColumns : kPageColumns;
+  if (!place_thresholds(blueprint.conditions, is_used, most_columns, columns, places)) return {};
+  sort_columns(columns, places);
+  if (!place_sets(blueprint, is_used, places, plan)) return {};
+  if (blueprint.forest.input == Element::kDouble) {
+    store_columns<double>(columns, plan);
+  } else {
+    store_columns<float>(columns, plan);
   }
   store_lines(blueprint.conditions, places, plan);
   store_records(blueprint, shapes, places, plan);

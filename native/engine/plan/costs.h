@@ -32,6 +32,7 @@ constexpr double kSetStep = 2.5;   // for a forest with sets,
 constexpr double kSearchStep = 6;  // and for one whose sets need searches.
 constexpr double kWalkEnds = 6;
 constexpr double kLanesColumn = 8;
+constexpr double kLanesShortColumns = 30;
 constexpr double kLanesPosition = 4;   // For 64 trees...
 constexpr double kLanesLookup = 1.5;   // ...plus this for every 64 columns.
 constexpr double kLanesRecord = 0.15;  // ...and this for every column of categories.

@@ -20,15 +20,16 @@ LanesPlan plan_lanes(const Blueprint& blueprint, Options options, std::vector<do
   if (lanes.chunks.size() == 0) return {};
   const uint32_t shapes = lanes.shapes.last - lanes.shapes.first;
   const auto own_cycles = cycles.begin() + lanes.shapes.first;
-  const auto columns = static_cast<double>(lanes.columns.size());
+  const auto columns = static_cast<double>(lanes.ranks());
   const auto categories = static_cast<double>(lanes.categories.size());
   const costs::Slowness slowness = costs::slowness_of(*options.isa);
   const double position =
       slowness.bytes * (costs::kLanesPosition + costs::kLanesRecord * categories) +
       slowness.lookups * costs::kLanesLookup * columns / kLanes;
-  double total = costs::kLanesColumn * columns + costs::kLanesCategory * categories +
-                 costs::kScalarSum * shapes;
-  for (const LaneGroup& group : lanes.groups) total += position * group.codes;
+  double total = costs::kLanesColumn * static_cast<double>(lanes.columns.size()) +
+                 costs::kLanesShortColumns * static_cast<double>(lanes.short_columns.size()) +
+                 costs::kLanesCategory * categories + costs::kScalarSum * shapes;
+  for (const LaneGroup& group : lanes.groups) total += position * group.positions;
   const double walking = std::accumulate(own_cycles, own_cycles + shapes, 0.0);
   if (total >= walking && options.engine != Engine::kLanes) return {};
   std::fill_n(own_cycles, shapes, total / shapes);

@@ -1,6 +1,5 @@
 // Builds the tables of one stage of the sliced engine.
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "engine/sliced/tables.h"
@@ -166,17 +165,6 @@ class StageWriter {
     column.records.last = size_of(plan_.records);
   }
 
-  [[nodiscard]] bool is_oblivious(uint32_t shape) const {
-    const std::vector<Conditions::Use>& uses = blueprint_.conditions.uses[shape];
-    std::array<uint16_t, kMostLevels> by_level{};
-    for (const Conditions::Use& use : uses) {
-      uint16_t& mask = by_level.at(bits_for(use.high - use.low));
-      if (mask != kEmptyMask && mask != mask_of_[use.condition]) return false;
-      mask = mask_of_[use.condition];
-    }
-    return uses.size() + 1 == blueprint_.shapes[shape].codes;
-  }
-
   // A smaller tree is padded with empty masks, which keep every row from the codes that it lacks.
   [[nodiscard]] SlicedShape common_shape(Range shapes) const {
     SlicedShape common{size_of(plan_.steps), 0, 0, SlicedShape::kOblivious};
@@ -184,7 +172,8 @@ class StageWriter {
       const Shape& shape = blueprint_.shapes[index];
       common.codes = std::max(common.codes, static_cast<uint16_t>(shape.codes));
       if (shape.form == Form::kRagged) common.layout = SlicedShape::kRagged;
-      if (common.layout == SlicedShape::kOblivious && !is_oblivious(index)) {
+      if (common.layout == SlicedShape::kOblivious &&
+          !blueprint_.conditions.is_oblivious(index, shape.codes)) {
         common.layout = SlicedShape::kComplete;
       }
     }
