@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/decimals.h"
+#include "base/varints.h"
 #include "ort/api.h"
 #include "ort/loans.h"
 #include "ort/registration.h"
@@ -106,6 +107,14 @@ TREEOP_EXPORT size_t ort_treeop_read_decimals(const char* text, size_t size, cha
     total += count;
   }
   return total;
+}
+
+// See varints.h. Gives the count of entries, and sets `bytes` to how many they took.
+TREEOP_EXPORT size_t ort_treeop_read_varints(const uint8_t* data, size_t size, uint8_t tag,
+                                             int32_t* out, size_t* bytes) {
+  const treeop::VarintRun run = treeop::read_varints(data, size, tag, out);
+  *bytes = run.bytes;
+  return run.count;
 }
 
 // The usable values of `ort_treeop.isa`, best first, with a space after each.

@@ -27,7 +27,9 @@ from ort_treeop.conversion.registry import (
     reader_of,
 )
 from ort_treeop.errors import MissingExtraError, TreeOpError
+from ort_treeop.forest.nodes import is_tree_node
 from ort_treeop.graphs.walking import all_nodes, subgraphs
+from ort_treeop.runtime.outline import Outline
 
 # A pickle of protocol 2 to 5, and joblib's zlib, gzip, bzip2, xz, lzma and lz4 forms.
 _PICKLE_START = re.compile(
@@ -46,12 +48,15 @@ class Source(NamedTuple):
     """The Predictor that was given or unpickled. `content` is then None."""
 
 
-def open_source(source: Any, allow_pickle: bool) -> Source:
-    """Identify a model object or a file's bytes, or read and identify a file or folder."""
+def open_source(source: Any, allow_pickle: bool, *, outline: bool = False) -> Source:
+    """Identify a model object or a file's bytes, or read and identify a file or folder.
+
+    outline: give an ONNX file as an `Outline`, which takes far less memory.
+    """
     if isinstance(source, Source):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
-        return _of_file(bytes(source), None, allow_pickle)
+        return _of_file(bytes(source), None, allow_pickle, outline)
     if not isinstance(source, str | os.PathLike):
         return _of_object(source)
     if isinstance(source, str) and (source.count("\n") > 1 or len(source) > 4096):
@@ -67,7 +72,7 @@ def open_source(source: Any, allow_pickle: bool) -> Source:
     except OSError as error:
         raise TreeOpError(f"cannot read {path}: {error.strerror}") from error
     with naming(path):
-        return _of_file(data, path, allow_pickle)._replace(path=path)
+        return _of_file(data, path, allow_pickle, outline)._replace(path=path)
 
 
 def read_source(source: Source, options: Options) -> Model:
@@ -101,7 +106,7 @@ def _of_object(model: Any) -> Source:
     return Source(None if isinstance(model, onnx.ModelProto) else reader_of(model), model)
 
 
-def _of_file(data: bytes, path: Path | None, allow_pickle: bool) -> Source:
+def _of_file(data: bytes, path: Path | None, allow_pickle: bool, outline: bool) -> Source:
     if not data:
         raise TreeOpError("the file is empty")
     if data[4:8] == b"ORTM":
@@ -125,7 +130,7 @@ def _of_file(data: bytes, path: Path | None, allow_pickle: bool) -> Source:
         return _of_object(_parse_json(data, encoding))
     if path is not None and path.suffix.lower() in _PICKLE_SUFFIXES:
         return _unpickle(data, allow_pickle)
-    model = _parse_onnx(data, path)
+    model = _parse_onnx(data, path, outline)
     return Source(LAST_RESORT, data) if model is None else Source(None, model)
 
 
@@ -147,22 +152,23 @@ def _parse_json(data: bytes, encoding: str) -> Any:
         raise TreeOpError(f"the JSON is cut off or damaged: {error}") from error
 
 
-def _parse_onnx(data: bytes, path: Path | None) -> onnx.ModelProto | None:
+def _parse_onnx(data: bytes, path: Path | None, outline: bool) -> onnx.ModelProto | Outline | None:
     try:
-        model = onnx.ModelProto.FromString(data)
+        file = Outline(data, is_tree_node) if outline else onnx.ModelProto.FromString(data)
     except DecodeError:
         return None
+    model = file.model if isinstance(file, Outline) else file
     if not (model.ir_version and model.HasField("graph") and model.opset_import):
         return None
     if path is None:
         if any(map(uses_external_data, _tensors(model))):
             raise TreeOpError("the model keeps data in other files: pass its path, not its bytes")
-        return model
+        return file
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
     except (OSError, ValueError, onnx.checker.ValidationError) as error:
         raise TreeOpError(f"cannot read the model's external data: {error}") from error
-    return model
+    return file
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

@@ -19,6 +19,7 @@ from ort_treeop.graphs.builder import (
     tensor_info,
 )
 from ort_treeop.graphs.walking import upstream
+from ort_treeop.runtime.long_attributes import extend_ints
 from ort_treeop.version import __version__
 
 MOST_FUNCTIONS = 8
@@ -155,8 +156,7 @@ def _describe(node: onnx.NodeProto, value: Value, name: str) -> None:
         node.metadata_props.add(key=key, value=text)
     for key, given in value.attributes.items():
         if isinstance(given, IntList):
-            listed = node.attribute.add(name=key, type=onnx.AttributeProto.INTS).ints
-            listed.extend(np.asarray(given.values, np.int64).tolist())
+            extend_ints(node.attribute.add(name=key, type=onnx.AttributeProto.INTS), given.values)
         elif isinstance(given, np.ndarray):
             tensor = node.attribute.add(name=key, type=onnx.AttributeProto.TENSOR).t
             tensor.CopyFrom(onnx.numpy_helper.from_array(given))

@@ -20,9 +20,10 @@ from ort_treeop.data.rows import ExampleRows
 from ort_treeop.errors import TreeOpError, require
 from ort_treeop.explain.explanation import Explanation
 from ort_treeop.runtime.heap import release_freed_memory
+from ort_treeop.runtime.outline import Outline
 from ort_treeop.runtime.reports import KernelReport
 from ort_treeop.serving.loaded import LoadedModel
-from ort_treeop.serving.makers import Absent, GraphMaker, Request
+from ort_treeop.serving.makers import Absent, GraphMaker
 from ort_treeop.serving.makers.model import ModelMaker
 from ort_treeop.serving.outputs import Columns
 from ort_treeop.stored.files import open_file
@@ -219,10 +220,10 @@ class Predictor:
 def _load(
     source: Any, threads: int | None, example: Any, absent: Absent | None, allow_pickle: bool
 ) -> LoadedModel:
-    opened = open_source(source, allow_pickle)
+    opened = open_source(source, allow_pickle, outline=True)
     rows = None if example is None else ExampleRows(example)
     model = None if opened.reader is None else read_source(opened, Options(example=rows))
-    is_onnx = isinstance(opened.content, onnx.ModelProto)
+    is_onnx = isinstance(opened.content, onnx.ModelProto | Outline)
     with naming(opened.path), advising(opened.content) if is_onnx else contextlib.nullcontext():
         if model is not None:
             maker: GraphMaker = ModelMaker(model_state(model), absent)
@@ -231,7 +232,7 @@ def _load(
         else:
             given = {"absent": absent} if absent else {}
             maker = open_pickle(opened.predictor.__getstate__() | given)
-        plain = maker.graph(Request())
+        plain = maker.plain_graph()
         loaded = LoadedModel(maker, threads, plain)
     with naming(opened.path):
         check_conversion(plain, loaded, model, rows)

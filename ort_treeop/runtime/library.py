@@ -38,7 +38,8 @@ def native_functions() -> ctypes.CDLL:
     library.ort_treeop_lend.argtypes = [text, text, number, number, array, size]
     decimals = library.ort_treeop_read_decimals
     decimals.argtypes = [text, size, ctypes.c_char, size, array, array, array, array, size]
-    decimals.restype = size
+    library.ort_treeop_read_varints.argtypes = [array, size, ctypes.c_uint8, array, array]
+    decimals.restype = library.ort_treeop_read_varints.restype = size
     return library
 
 

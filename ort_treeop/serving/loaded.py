@@ -54,7 +54,7 @@ class LoadedModel:
     def __init__(
         self, maker: GraphMaker, threads: int | None, plain: onnx.ModelProto | None = None
     ) -> None:
-        plain = maker.graph(Request()) if plain is None else plain
+        plain = maker.plain_graph() if plain is None else plain
         self.maker, self.metadata, self.threads = maker, maker.metadata, threads
         self.sessions = Sessions(maker, threads, plain)
         self.outputs, self.features = maker.outputs(plain.graph), self.sessions.plain.features

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from ort_treeop.graphs.walking import all_nodes, graph_inputs
+from ort_treeop.runtime.outline import Held
 
 PIECE_STEPS = 2**28
 """The work of one piece. A step takes a nanosecond or less."""
@@ -26,18 +27,21 @@ _FEWEST_ROWS = 8
 """Fewer rows would not fill a vector, and would take as long."""
 
 
-def piece_rows(model: onnx.ModelProto) -> int:
+def piece_rows(model: onnx.ModelProto, held: Held | None = None) -> int:
     """Say how many rows the trees may take at once. A power of two fills the kernel's blocks."""
     inputs = graph_inputs(model.graph)
     if any(dim.dim_value > 0 for each in inputs for dim in each.type.tensor_type.shape.dim[:1]):
         return sys.maxsize  # The graph takes only its own number of rows.
-    steps = sum(map(_steps_a_row, all_nodes(model)))
+    steps = sum(_steps_a_row(node, held or {}) for node in all_nodes(model))
     return 1 << (max(_FEWEST_ROWS, PIECE_STEPS // max(1, steps)).bit_length() - 1)
 
 
-def _steps_a_row(node: onnx.NodeProto) -> int:
+def _steps_a_row(node: onnx.NodeProto, held: Held) -> int:
     """Estimate a tree node's work. That of other nodes is bounded by the bytes of a batch."""
-    lists = {each.name: each.ints for each in node.attribute}
+    lists: dict[str, Any] = {
+        each.name: held[each.ref_attr_name].data if each.ref_attr_name in held else each.ints
+        for each in node.attribute
+    }
     if not (nodes := len(lists.get("nodes_featureids", ()))):
         return 0
     weights = max(
@@ -47,8 +51,9 @@ def _steps_a_row(node: onnx.NodeProto) -> int:
         return _SHAP_STEPS * max(nodes, weights)
     if node.op_type == "BackgroundShap":
         return _BACKGROUND_STEPS * max(nodes, weights) + _pairing_steps(node, lists)
-    ids = lists.get("nodes_treeids") or [0]
-    trees = len(lists.get("tree_roots", ())) or min(abs(ids[-1] - ids[0]) + 1, nodes)
+    ids = lists.get("nodes_treeids", ())
+    span = abs(int(ids[-1]) - int(ids[0])) if len(ids) else 0
+    trees = len(lists.get("tree_roots", ())) or min(span + 1, nodes)
     # The root of a tree's size stands for its depth, which allows for lopsided trees.
     return math.isqrt(trees * max(trees, nodes)) + trees * weights // nodes
 

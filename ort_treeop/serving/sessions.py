@@ -63,10 +63,11 @@ class ServedGraph:
         self.term_counters = {each.name: TermCounter(read_terms_input(each)) for each in texts}
         self.places: NDArray[np.intp] | None = None
         """If the graph takes only the columns that its trees read, each column's place there."""
-        with lending(model, is_tree_node) as light:  # ONNX Runtime then keeps no copy of the trees.
+        # ONNX Runtime then keeps no copy of the trees.
+        with lending(model, is_tree_node, maker.held) as light:
             self.session = BoundSession(light, threads)
         self._run = self.session.session.run
-        self._row_bytes, self._piece_rows = widest_row(model), piece_rows(model)
+        self._row_bytes, self._piece_rows = widest_row(model), piece_rows(model, maker.held)
         self._refusal = metadata.refusal if metadata else None
 
     def batch_rows(self, n_columns: int) -> int:

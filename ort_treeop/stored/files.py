@@ -11,6 +11,7 @@ from ort_treeop.metadata import PREFIX, read_metadata, stored_version, write_met
 from ort_treeop.serving.makers import Absent, GraphMaker, Request
 from ort_treeop.serving.makers.converted_file import FileMaker
 from ort_treeop.serving.makers.exported_file import ExportMaker
+from ort_treeop.serving.makers.onnx_file import OnnxFile, outlined
 from ort_treeop.stored.recipes import follow_recipes
 
 _ADDS_OFFSETS = "offset/"
@@ -18,10 +19,11 @@ _ADDS_OFFSETS = "offset/"
 
 
 def open_file(
-    file: onnx.ModelProto, absent: Absent | None = None, category_values: bool = False
+    file: OnnxFile, absent: Absent | None = None, category_values: bool = False
 ) -> GraphMaker:
     """Give the maker of a file's graphs. The options are those of `ExportMaker`."""
-    version = stored_version(file)
+    file = outlined(file)
+    version = stored_version(file.model)
     if version is None:
         return ExportMaker(file, absent, category_values)
     return OldFileMaker(file, absent) if version in ("1", "2") else FileMaker(file, absent)
@@ -38,11 +40,12 @@ def with_matrix_input(file: onnx.ModelProto) -> onnx.ModelProto:
 class OldFileMaker(FileMaker):
     """Files of versions 1 and 2 hold no functions, so their nodes are fused when they are read."""
 
-    def __init__(self, file: onnx.ModelProto, absent: Absent | None = None) -> None:
-        super().__init__(upgraded(file), absent)
+    def __init__(self, file: OnnxFile, absent: Absent | None = None) -> None:
+        outline = copy.copy(outlined(file))
+        outline.model = upgraded(outline.model)
+        super().__init__(outline, absent)
 
-    def graph(self, request: Request) -> onnx.ModelProto:
-        file = self._parsed()
+    def _graph(self, file: onnx.ModelProto, request: Request) -> onnx.ModelProto:
         if request.background:
             return self._against_background(file, request, request.background)
         inputs, values = self._read(file, request)

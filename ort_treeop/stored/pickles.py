@@ -17,11 +17,12 @@ from ort_treeop.conversion.writer.lower import MARGINS, TREE_SUM
 from ort_treeop.conversion.writer.lowering import Lowering
 from ort_treeop.errors import TreeOpError
 from ort_treeop.explain.file_sum import trees_behind
-from ort_treeop.forest.nodes import read_tree_node, tree_nodes
+from ort_treeop.forest.nodes import is_tree_node, read_tree_node, tree_nodes
 from ort_treeop.graphs.builder import Value
 from ort_treeop.graphs.formulas import fuse_formulas
 from ort_treeop.graphs.writing import Output
 from ort_treeop.metadata import REFUSED, read_metadata
+from ort_treeop.runtime.outline import Outline
 from ort_treeop.serving.exported import could_be_xgboost
 from ort_treeop.serving.makers import PICKLE_VERSION, GraphMaker, Request
 from ort_treeop.serving.makers.model import ModelMaker
@@ -44,9 +45,9 @@ def open_pickle(state: dict[str, Any]) -> GraphMaker:
     if "model" in state:
         # The lowered graph only saves time. Another release writes its own from the model.
         return ModelMaker(state["model"], state.get("absent"), state["lowered"].get(__version__))
-    file = onnx.ModelProto.FromString(state["onnx"])
+    file = Outline(state["onnx"], is_tree_node)
     if "float32" in state:
-        state = _as_version_2(state, file)
+        state = _as_version_2(state, file.whole())
     if state.get("variants") or state.get("margin"):
         return _Version2Maker(file, state)
     return open_file(file, state["absent"], state["category_values"])
@@ -70,7 +71,7 @@ def _as_version_2(state: dict[str, Any], file: onnx.ModelProto) -> dict[str, Any
 class _Version2Maker(OldFileMaker):
     """Besides the file, version 2 held the nodes for other column types, and the sum of trees."""
 
-    def __init__(self, file: onnx.ModelProto, state: dict[str, Any]) -> None:
+    def __init__(self, file: Outline, state: dict[str, Any]) -> None:
         super().__init__(file, state["absent"])
         self._others, self._margin = state["variants"], state["margin"]
         kind = _Twins if "float32" in self._others else Variants
@@ -83,8 +84,8 @@ class _Version2Maker(OldFileMaker):
         # The offsets and the margins were for Predictor alone.
         return super().to_onnx() if self._margin is None else self.plain_file([MARGINS])
 
-    def graph(self, request: Request) -> onnx.ModelProto:
-        file = self._file(request.forms)
+    def _graph(self, file: onnx.ModelProto, request: Request) -> onnx.ModelProto:
+        file = self._for_forms(file, request.forms)
         if request.background and self._margin is None:
             return self._against_background(file, request, request.background)
         metadata = read_metadata(file) or self.metadata
@@ -114,12 +115,11 @@ class _Version2Maker(OldFileMaker):
         fuse_formulas(each.value for each in outputs)
         return self._write(file, inputs, outputs, metadata)
 
-    def _file(self, forms: Forms | None) -> onnx.ModelProto:
+    def _for_forms(self, file: onnx.ModelProto, forms: Forms | None) -> onnx.ModelProto:
         if forms is not None and "float32" in self._others:
             return upgraded(onnx.ModelProto.FromString(self._others["float32"]))
         if forms is None:
-            return self._parsed()
-        file = super().to_onnx()
+            return file
         trees = {node.name: node for node in file.graph.node}
         nodes = onnx.GraphProto.FromString(self._others["both_precisions"]).node
         for node in nodes:

@@ -22,6 +22,7 @@ from ort_treeop.graphs.opsets import (
 )
 from ort_treeop.graphs.types import ValueTypes
 from ort_treeop.graphs.walking import all_nodes, graphs, naming
+from ort_treeop.runtime.outline import Outline
 from ort_treeop.runtime.session import Session, SessionError
 
 _LABEL_ENCODER = (ML_DOMAIN, "LabelEncoder")
@@ -71,13 +72,14 @@ def with_repair(model: onnx.ModelProto, reason: str) -> str:
 
 
 @contextlib.contextmanager
-def advising(model: onnx.ModelProto) -> Iterator[None]:
+def advising(model: onnx.ModelProto | Outline) -> Iterator[None]:
     """Name that remedy in a refusal to load the model."""
     try:
         yield
     except SessionError as error:
         if error.action == "load":
-            error.reason = with_repair(model, error.reason)
+            whole = model.whole() if isinstance(model, Outline) else model
+            error.reason = with_repair(whole, error.reason)
             error.args = error.action, error.reason
         raise
 

@@ -10,6 +10,7 @@ from ort_treeop.conversion.writer.background import Background
 from ort_treeop.conversion.writer.explaining import CONTRIBUTIONS, LEAVES
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import Metadata
+from ort_treeop.runtime.outline import Held
 from ort_treeop.serving import exported
 from ort_treeop.serving.outputs import Outputs, converted_outputs
 from ort_treeop.serving.variants import Forms, Variants
@@ -50,11 +51,17 @@ class GraphMaker:
         self.metadata, self._absent = metadata, absent
         self.n_bytes = 0
         """The size of the model as ONNX, once its plain graph has been made."""
+        self.held: Held = {}
+        """These are the entries that `plain_graph` leaves out."""
         self.variants = Variants(metadata, self.follows_types)
         self.category_values = bool(metadata and metadata.category_types_give == "values")
 
     def graph(self, request: Request) -> onnx.ModelProto:
         raise NotImplementedError
+
+    def plain_graph(self) -> onnx.ModelProto:
+        """Give the graph for `Request()`, only for a session: it may lack the trees' entries."""
+        return self.graph(Request())
 
     def to_onnx(self) -> onnx.ModelProto:
         """Give the model as a file that any host can run."""

@@ -19,7 +19,7 @@ from ort_treeop.graphs.types import ValueTypes
 from ort_treeop.graphs.writing import Output, write_model
 from ort_treeop.metadata import REFUSED, Metadata, write_metadata
 from ort_treeop.serving.makers import EXPLAINING, Absent, Request
-from ort_treeop.serving.makers.onnx_file import OnnxMaker, lacking
+from ort_treeop.serving.makers.onnx_file import OnnxFile, OnnxMaker, lacking, outlined
 
 
 class FileMaker(OnnxMaker):
@@ -27,12 +27,12 @@ class FileMaker(OnnxMaker):
 
     metadata: Metadata
 
-    def __init__(self, file: onnx.ModelProto, absent: Absent | None = None) -> None:
-        super().__init__(file, absent)
-        self._explaining = explaining_outputs(file)
+    def __init__(self, file: OnnxFile, absent: Absent | None = None) -> None:
+        super().__init__(outlined(file), absent)
+        self._explaining = explaining_outputs(self._outline.model)
 
-    def graph(self, request: Request) -> onnx.ModelProto:
-        file, metadata = self._parsed(), self.metadata
+    def _graph(self, file: onnx.ModelProto, request: Request) -> onnx.ModelProto:
+        metadata = self.metadata
         if request.background:
             return self._against_background(file, request, request.background)
         is_plain = (metadata.inputs, metadata.base_margin) == ("matrix", "none")
@@ -43,7 +43,7 @@ class FileMaker(OnnxMaker):
 
     def plain_file(self, without: Container[str] = ()) -> onnx.ModelProto:
         """Give a file that any host can run, from `X` to the answers, but for those `without`."""
-        file = onnx.ModelProto.FromString(self._bytes)
+        file = self._outline.whole()
         inputs, values = self._read(file, Request())
         outputs = [o for o in self._outputs(file, values, Request()) if o.info.name not in without]
         return self._write(file, inputs, outputs, self.metadata, standalone=True)

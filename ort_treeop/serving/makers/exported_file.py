@@ -1,6 +1,5 @@
 """Make the graphs of an ONNX file from another exporter."""
 
-import copy
 import dataclasses
 
 import onnx
@@ -16,7 +15,7 @@ from ort_treeop.graphs.writing import write_model
 from ort_treeop.metadata import Metadata, write_metadata
 from ort_treeop.serving import exported
 from ort_treeop.serving.makers import Absent, Request
-from ort_treeop.serving.makers.onnx_file import OnnxMaker, lacking
+from ort_treeop.serving.makers.onnx_file import OnnxFile, OnnxMaker, lacking, outlined
 from ort_treeop.serving.outputs import Outputs, exported_outputs
 from ort_treeop.serving.signature import read_inputs
 
@@ -28,20 +27,20 @@ class ExportMaker(OnnxMaker):
     """
 
     def __init__(
-        self, file: onnx.ModelProto, absent: Absent | None = None, category_values: bool = False
+        self, file: OnnxFile, absent: Absent | None = None, category_values: bool = False
     ) -> None:
-        super().__init__(file, absent)
-        self._roles = exported.find_roles(file.graph)
-        self.category_values = category_values or exported.has_steps(file.graph, self._roles)
+        super().__init__(outlined(file), absent)
+        graph = self._outline.model.graph
+        self._roles = exported.find_roles(graph)
+        self.category_values = category_values or exported.has_steps(graph, self._roles)
 
-    def graph(self, request: Request) -> onnx.ModelProto:
+    def _graph(self, file: onnx.ModelProto, request: Request) -> onnx.ModelProto:
         if request.output and not request.background:
             raise lacking(request.output)
-        model = copy.deepcopy(self._parsed())
-        exported.serve(model, self._roles)
+        exported.serve(file, self._roles)
         if request.background:
-            return self._against_background(model, request.output, request.background)
-        return model
+            return self._against_background(file, request.output, request.background)
+        return file
 
     def outputs(self, graph: onnx.GraphProto) -> Outputs:
         return exported_outputs(self._roles)
