@@ -25,8 +25,9 @@ python_add_library(
   vectors.cpp)
 target_include_directories(_binding SYSTEM PRIVATE "${numpy_include}")
 if(NOT MSVC)
-  # python.h says why there are no exceptions. Without them, no C++ runtime is needed either.
-  target_compile_options(_binding PRIVATE -fno-exceptions -fno-rtti)
+  # python.h says why there are no exceptions. As the GIL guards its statics too, the binding
+  # needs no C++ runtime.
+  target_compile_options(_binding PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
 endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(_binding PRIVATE "LINKER:--as-needed")

@@ -22,7 +22,7 @@ struct Cell {
   Kind kind = kObject;
   // Borrowed. It is null if the value is in no object, or with `kObject` if we cannot read it.
   PyObject* object = nullptr;
-  std::string_view text{};
+  std::string_view text{};  // NOLINT(readability-redundant-member-init): GCC warns without it.
   int64_t integer = 0;
   double real = 0;
 

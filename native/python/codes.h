@@ -37,7 +37,7 @@ class Codes {
 
   // A column's equal texts are often one object, which is then known by its address.
   [[nodiscard]] TREEOP_INLINE bool find(PyObject* value, double& code) {
-    Recent& recent = recent_[bit_cast<uintptr_t>(value) * kScatter >> (64 - kRecentBits)];
+    Recent& recent = recent_[reinterpret_cast<uintptr_t>(value) * kScatter >> (64 - kRecentBits)];
     code = recent.code;
     return recent.text.get() == value || find_new(value, recent, code);
   }

@@ -27,7 +27,7 @@ Element element_of(int type) {
                          [type](int each) { return PyArray_EquivTypenums(each, type) != 0; });
   }
   if (found == std::end(kNumpyTypes)) return Element::kUndefined;
-  return Element{static_cast<int32_t>(found - kNumpyTypes)};
+  return bit_cast<Element>(static_cast<int32_t>(found - kNumpyTypes));
 }
 
 bool write_texts(PyArrayObject* array, OrtValue* tensor) {
@@ -154,7 +154,7 @@ bool Input::view(PyObject* given) {
 }
 
 Ref to_python(const OrtValue* value) {
-  abi::ValueType type{};
+  auto type = abi::ValueType::kTensor;
   if (!check(ort.GetValueType(value, &type))) return {};
   switch (type) {
     case abi::ValueType::kTensor: return to_array(value);

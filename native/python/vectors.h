@@ -26,9 +26,9 @@ class Vector {
   template <class Use>
   [[nodiscard]] TREEOP_INLINE bool visit(Use use) const {
     switch (type_) {
-      case NPY_DOUBLE: return use(getter<NPY_DOUBLE>());
-      case NPY_FLOAT: return use(getter<NPY_FLOAT>());
-      case NPY_INT64: return use(getter<NPY_INT64>());
+      case NPY_DOUBLE: return use(Numbers<NPY_DOUBLE>{address(0), stride_});
+      case NPY_FLOAT: return use(Numbers<NPY_FLOAT>{address(0), stride_});
+      case NPY_INT64: return use(Numbers<NPY_INT64>{address(0), stride_});
       case NPY_OBJECT: return use([this](npy_intp row) { return Cell::object_at(address(row)); });
       case kText32: return use([this](npy_intp row) { return between<int32_t>(row); });
       case kText64: return use([this](npy_intp row) { return between<int64_t>(row); });
@@ -49,11 +49,14 @@ class Vector {
   enum : int8_t { kText32 = -1, kText64 = -2, kTextViews = -3, kBits = -4 };
 
   template <int kType>
-  [[nodiscard]] auto getter() const {
-    return [data = address(0), stride = stride_](npy_intp row) {
+  struct Numbers {
+    const char* data;
+    npy_intp stride;
+
+    TREEOP_INLINE Cell operator()(npy_intp row) const {
       return Cell::at(data + row * stride, kType);
-    };
-  }
+    }
+  };
 
   [[nodiscard]] const char* address(npy_intp row) const {
     return data_ + (offset_ + row) * stride_;
