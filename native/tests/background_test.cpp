@@ -72,10 +72,8 @@ Draft staircase(size_t depth, size_t columns, const Choose& choose) {
     model.leaves.items.push_back({static_cast<double>(choose(100)) / 37, 0});
     model.leaves.close();
     if (i == depth) break;
-    model.nodes.push_back({3 * static_cast<double>(i) / static_cast<double>(depth) - 3.5,
-                           static_cast<uint32_t>(choose(columns)), kNoSet,
-                           i + 1 == depth ? Link::leaf(depth) : Link::node(i + 1), Link::leaf(i),
-                           Mode::kGt});
+    const double split = 3 * static_cast<double>(i) / static_cast<double>(depth) - 3.5;
+    model.nodes.push_back(chain_node(i, depth, choose(columns), split));
   }
   model.roots = {Link::node(0)};
   return model;

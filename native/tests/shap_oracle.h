@@ -70,6 +70,17 @@ inline Recipe small(const Choose& choose) {
   return recipe;
 }
 
+// Node i of a chain. A row that is not above the split ends at leaf i.
+inline DraftNode chain_node(size_t i, size_t depth, size_t feature, double split) {
+  DraftNode node;
+  node.split = split;
+  node.feature = static_cast<uint32_t>(feature);
+  node.mode = Mode::kGt;
+  node.if_true = i + 1 == depth ? Link::leaf(depth) : Link::node(i + 1);
+  node.if_false = Link::leaf(i);
+  return node;
+}
+
 // Split i asks whether column i % columns is above 0, and ends at a leaf worth 0 if not. A row
 // that passes every split is worth 1, and each split keeps `share` of the cover.
 inline MemoryAttributes chain(size_t depth, size_t columns, double share) {
@@ -80,9 +91,7 @@ inline MemoryAttributes chain(size_t depth, size_t columns, double share) {
     model.leaves.close();
     covers.push_back(std::pow(share, static_cast<double>(i)) * (i == depth ? 1 : 1 - share));
     if (i == depth) break;
-    model.nodes.push_back({0, static_cast<uint32_t>(i % columns), kNoSet,
-                           i + 1 == depth ? Link::leaf(depth) : Link::node(i + 1), Link::leaf(i),
-                           Mode::kGt});
+    model.nodes.push_back(chain_node(i, depth, i % columns, 0));
   }
   model.roots = {Link::node(0)};
   MemoryAttributes attributes = as_shap(model, columns, [](size_t /*bound*/) { return 1; });
