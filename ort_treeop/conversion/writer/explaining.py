@@ -146,8 +146,12 @@ def _leaf_numbers(lowering: Lowering, term: Term) -> Value:
         raise TreeOpError("the model has no trees whose leaves its trainer numbers")
     trees = _lay_out(lowering, term)
     layout = dataclasses.replace(trees.layout, feature=trees.inputs[trees.layout.feature])
-    attributes = tree_attributes(layout) | {"leaf_ids": IntList(numbers[layout.leaf_target])}
-    return Value("TreeLeaves", (trees.rows,), attributes, OWN_DOMAIN, np.dtype(np.int32))
+    # The operator takes no negative number, and -1 stands for a row that reaches no leaf.
+    numbers = numbers[layout.leaf_target].astype(np.int64)
+    shift = int((numbers < 0).any())
+    attributes = tree_attributes(layout) | {"leaf_ids": IntList(numbers + shift)}
+    found = Value("TreeLeaves", (trees.rows,), attributes, OWN_DOMAIN, np.dtype(np.int32))
+    return Graph(np.int32).add("Sub", found, shift) if shift else found
 
 
 def _shap_values(lowering: Lowering, term: Term, columns: ExplainedColumns) -> Value:
