@@ -37,6 +37,19 @@ def test_each_strategy(unknown, no_child, expected):
     assert [kernel.calls for kernel in predictor.kernels()] == [1]
 
 
+def test_a_row_that_reaches_no_leaf_has_the_number_minus_one():
+    assert Predictor(PLAIN).apply(ROWS).tolist() == [[2], [3], [-1], [-1]]
+    counted = PLAIN.replace(b"<Node ", b'<Node recordCount="1" ')
+    assert Predictor(convert(counted, explain=True)).apply(ROWS).tolist() == [[2], [3], [-1], [-1]]
+
+
+def test_a_tree_without_record_counts_is_explained_against_a_background():
+    predictor, rows = Predictor(PLAIN), {name: cells[:2] for name, cells in ROWS.items()}
+    with pytest.raises(TreeOpError, match="background"):
+        predictor.explain(rows)
+    assert predictor.explain(rows, background=rows).values.tolist() == [[-0.5, 0, 0], [0.5, 0, 0]]
+
+
 def test_the_first_unknown_predicate_decides_though_a_later_one_is_true():
     root = tag("Node", TRUE, CHILDREN[0], tag("Node", TRUE, id="b", score=2), defaultChild="a")
     model = document(tree(root, missingValueStrategy="defaultChild"))

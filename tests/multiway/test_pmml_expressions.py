@@ -1,11 +1,15 @@
 """Derived fields have the values that the PMML standard gives them."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 from ort_treeop import Predictor, TreeOpError, convert
+from ort_treeop.cli.main import main
 from tests.multiway.pmml_files import TRUE, document, tag, tree
-from tests.multiway.test_pmml_outputs import apply
+from tests.multiway.test_pmml import ROOT
+from tests.multiway.test_pmml_outputs import apply, output
 
 NAN, NULL = np.nan, "no prediction"
 ROWS = {"x": [-1.0, 0.0, 0.7, 2.5, None], "n": [2, 0, None, 3, 1], "c": ["a", "b", None, "e", "a"]}
@@ -34,6 +38,13 @@ def mapping(**attributes):
     rows = (tag("row", tag("old", a), tag("new", b)) for a, b in (("a", "0.1"), ("b", "2")))
     parts = tag("FieldColumnPair", field="c", column="old"), tag("InlineTable", *rows)
     return tag("MapValues", *parts, outputColumn="new", **attributes)
+
+
+def mapping_of_pairs(**attributes):
+    cells = (("a", 2, 5), ("b", 1, 6), ("a", 1, 7), ("e", 0, 8))
+    rows = (tag("row", tag("c", c), tag("n", str(n)), tag("new", str(new))) for c, n, new in cells)
+    pairs = (tag("FieldColumnPair", field=name, column=name) for name in "cn")
+    return tag("MapValues", *pairs, tag("InlineTable", *rows), outputColumn="new", **attributes)
 
 
 def flag(test):
@@ -75,6 +86,13 @@ CASES = {
     "bins": (bins(), [4, 4, 5, NAN, NAN]),
     "other bins": (bins(defaultValue=1, mapMissingTo=2), [4, 4, 5, 1, 2]),
     "map": (mapping(), [0.1, 2, NAN, NAN, 0.1]),
+    "pairs": (mapping_of_pairs(defaultValue=3, mapMissingTo=4), [5, 3, 4, 3, 7]),
+    "sum": (apply("sum", "x", "n", 0.5), [1.5, 0.5, 1.2, 6, 1.5]),
+    "product": (apply("product", "x", "n"), [-2, 0, 0.7, 7.5, 1]),
+    "square": (apply("pow", "x", 2), [1, 0, 0.7 * 0.7, 6.25, NAN]),
+    "modulo": (apply("modulo", "x", "n"), [1, NULL, NAN, 2.5, NAN]),
+    "whole modulo": (apply("modulo", "n", -2), [0, 0, NAN, -1, -1]),
+    "rint": (apply("rint", "x"), [-1, 0, 1, 2, NAN]),
     "other map": (mapping(defaultValue=3, mapMissingTo=4), [0.1, 2, 4, 3, 0.1]),
 }
 
@@ -96,12 +114,17 @@ def finding(expression, values, kind="double"):
     return document(tree(root, more=tag("LocalTransformations", derived)))
 
 
+def places(values):
+    """Give the answers of the tree that `finding` writes."""
+    texts = [value if value is NULL else str(float(value)) for value in values]
+    return [NAN if each is NULL else texts.index(each) for each in texts]
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_field_has_its_value_to_the_last_bit(name):
     expression, values = CASES[name]
-    texts = [value if value is NULL else str(float(value)) for value in values]
-    expected = [NAN if each is NULL else texts.index(each) for each in texts]
-    np.testing.assert_array_equal(Predictor(finding(expression, values)).predict(ROWS), expected)
+    found = Predictor(finding(expression, values)).predict(ROWS)
+    np.testing.assert_array_equal(found, places(values))
 
 
 def test_a_field_of_text():
@@ -117,14 +140,20 @@ def test_a_field_of_text():
 def test_a_field_of_one_column_is_explained_as_that_column(name):
     values = Predictor(finding(*CASES[name])).explain(ROWS).values
     assert values[:, 0].any() and not values[:, 1:].any()
-    with pytest.raises(TreeOpError, match="computed from several columns"):
-        Predictor(finding(*CASES["ratio"])).explain(ROWS)
+
+
+def test_a_field_of_several_columns_is_explained_under_its_own_name():
+    expression, values = CASES["lenient"]
+    found = Predictor(finding(expression, values)).explain(ROWS)
+    assert list(found.feature_names) == ["c", "z"]
+    np.testing.assert_allclose(found.values[:, 1] + found.base_values, places(values), atol=1e-12)
 
 
 @pytest.mark.parametrize(
     ("expression", "cause"),
     [
         (apply("ln", "x"), "'ln'.*last digit"),
+        (apply("floor", apply("*", apply("exp", "x"), 2)), "'exp'.*last digit"),
         (apply("lowercase", "c"), "'lowercase'"),
         (apply("+", "c", 1), "integer and string"),
         (apply("+", "z", 1), "at most 100 deep|more than 100 deep"),
@@ -134,3 +163,109 @@ def test_a_field_of_one_column_is_explained_as_that_column(name):
 def test_other_expressions_are_refused_by_name(expression, cause):
     with pytest.raises(TreeOpError, match=f"({cause}).*make 'z' a DataField"):
         convert(finding(expression, [1]))
+
+
+def defining(data, **functions):
+    """Add functions to a file. Each is a body, and the attributes of each parameter by name."""
+    defined = (
+        tag(
+            "DefineFunction",
+            *(tag("ParameterField", name=each, **own) for each, own in parameters.items()),
+            body,
+            name=name,
+            optype="continuous",
+        )
+        for name, (body, parameters) in functions.items()
+    )
+    shared = tag("TransformationDictionary", *defined)
+    return data.replace(b"</DataDictionary>", f"</DataDictionary>{shared}".encode())
+
+
+OWN = {
+    "share": (apply("/", "n", "x"), {"n": {}, "x": {}}),
+    "twice": (apply("+", apply("share", "a", 0.5), 1), {"a": {}}),
+    "narrow": (apply("*", "a", 1), {"a": {"dataType": "float"}}),
+    "first": (tag("FieldRef", field="a"), {"a": {}, "b": {}}),
+    "is_b": (flag(apply("equal", "a", text("b"))), {"a": {}}),
+}
+CALLS = {
+    "parameters hide fields": (apply("share", "x", "n"), CASES["ratio"][1]),
+    "nested": (apply("twice", "x"), [-1, 1, 2.4, 6, NAN]),
+    "typed": (apply("narrow", "x"), np.float32([-1, 0, 0.7, 2.5, NAN]).tolist()),
+    "unread argument": (apply("first", "n", RATIO), [2, NULL, NAN, 3, 1]),
+    "text": (apply("is_b", "c"), [0, 1, NULL, 0, 0]),
+    "filled": (having(apply("is_b", "c"), mapMissingTo=5), [0, 1, 5, 0, 0]),
+    "default": (having(apply("twice", "x"), defaultValue=9), [-1, 1, 2.4, 6, 9]),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_function_that_the_file_defines(name):
+    expression, values = CALLS[name]
+    found = Predictor(defining(finding(expression, values), **OWN)).predict(ROWS)
+    np.testing.assert_array_equal(found, places(values))
+
+
+def test_a_constant_argument_reads_no_column():
+    data = defining(finding(apply("twice", "n"), [5, 1]), **OWN)
+    assert list(Predictor(data).explain(ROWS).feature_names) == ["x", "n", "c"]
+
+
+def test_a_defined_function_in_an_output():
+    data = document(tree(ROOT, more=output(last=apply("twice", "sum"))))
+    assert Predictor(defining(data, **OWN)).predict({"x": 2, "n": 0, "c": "a"}) == [5]
+
+
+def doubling(level):
+    return apply("+", *[apply(f"f{level + 1}", "a")] * 2) if level < 30 else apply("abs", "a")
+
+
+@pytest.mark.parametrize(
+    ("functions", "cause"),
+    [
+        ({"f0": (apply("f0", "a"), {"a": {}})}, "at most 100 deep"),
+        ({"f0": (apply("abs", "x"), {"a": {}})}, "'x' is not a parameter of f0"),
+        ({"f0": OWN["share"]}, "f0 takes 2 arguments"),
+        ({f"f{n}": (doubling(n), {"a": {}}) for n in range(31)}, "at most 20,000 expressions"),
+    ],
+)
+def test_a_faulty_function_is_refused(functions, cause):
+    with pytest.raises(TreeOpError, match=f"{cause}.*make 'z' a DataField"):
+        convert(defining(finding(apply("f0", "x"), [1]), **functions))
+
+
+@pytest.mark.parametrize(
+    ("expression", "values"),
+    [
+        (apply("ln", apply("+", "x", 0.5)), [NULL, *np.log([0.5, 1.2, 3]), NAN]),
+        (apply("ln1p", apply("abs", "x")), np.log1p([1, 0, 0.7, 2.5, NAN])),
+        (apply("log10", apply("+", "x", 2)), np.log10([1, 2, 2.7, 4.5, NAN])),
+        (apply("pow", "x", 1.5), [NULL, 0, 0.7**1.5, 2.5**1.5, NAN]),
+    ],
+)
+def test_an_inexact_function_whose_result_is_rounded_to_a_float(expression, values):
+    values = [each if each is NULL else float(np.float32(each)) for each in values]
+    found = Predictor(finding(expression, values, "float")).predict(ROWS)
+    np.testing.assert_array_equal(found, places(values))
+
+
+def test_a_text_constant_stands_in_for_some_categories():
+    rare = apply("if", apply("isIn", "c", text("b"), text("e")), text("rare"), "c")
+    found = Predictor(finding(rare, ["b", "rare", "a", NAN], "string")).predict(ROWS)
+    assert found.tolist() == [2, 1, 3, 1, 2]
+
+
+def test_computed_fields_after_pickling_and_in_the_commands(tmp_path, capsys):
+    expression, values = CALLS["nested"]
+    model, rows, saved = (tmp_path / name for name in ("model.pmml", "rows.csv", "model.onnx"))
+    model.write_bytes(defining(finding(expression, values), **OWN))
+    rows.write_text("x,n,c\n2.5,1,a\n0,1,b\n")
+    predictor = pickle.loads(pickle.dumps(Predictor(model)))
+    np.testing.assert_array_equal(predictor.predict(ROWS), places(values))
+    found = predictor.explain(ROWS)
+    np.testing.assert_allclose(found.values[:, 0] + found.base_values, places(values), atol=1e-12)
+    assert main(["convert", str(model), "-o", str(saved)]) == 0
+    for path in (model, saved):
+        capsys.readouterr()
+        assert main(["predict", str(path), str(rows)]) == 0
+        assert list(map(float, capsys.readouterr().out.split()[1:])) == [3, 1]

@@ -88,6 +88,17 @@ def test_the_last_segment_of_a_chain_computes_its_result():
         np.testing.assert_array_equal(found, 2 * SUMS + 20)
 
 
+def test_a_chain_that_undoes_the_logarithm_of_its_target():
+    first = tree(ROOT, more=not_final(output(price=apply("exp", "sum")).encode()).decode())
+    table = tag(
+        "RegressionTable", tag("NumericPredictor", name="price", coefficient=1), intercept=0
+    )
+    parts = schema("regression", names=["price"]), table
+    last = tag("RegressionModel", *parts, functionName="regression")
+    found = Predictor(document(ensemble([(1, first), (1, last)], "modelChain"))).predict(ROWS)
+    np.testing.assert_allclose(found, np.exp(SUMS), rtol=1e-14)
+
+
 def test_a_decision_in_the_last_segment_is_refused():
     share = tag("OutputField", name="p", feature="probability", value="yes", **KIND)
     formula = apply("if", apply("lessThan", "p", 0.9), 0, 1)

@@ -29,9 +29,9 @@ class Tally(enum.Enum):
     ANSWERED = enum.auto()
     """The weight of the trees that give one, where that varies."""
     LABEL = enum.auto()
-    """A lone tree's class, where that need not be the most probable one."""
+    """A lone tree's class, where that need not be the most probable one. A blend has -1."""
     BLENDED = enum.auto()
-    """The number of trees whose answer would be a blend of leaves, which is refused."""
+    """The number of trees whose answer would be a blend of leaves that is refused."""
 
 
 @dataclass(eq=False, slots=True)

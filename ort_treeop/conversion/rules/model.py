@@ -13,20 +13,22 @@ from numpy.typing import ArrayLike
 from ort_treeop.columns.graph import Columns, Precision, apply, input_columns, side_by_side, where
 from ort_treeop.columns.links import Link
 from ort_treeop.conversion.model import Head, Model
-from ort_treeop.conversion.rules.columns import Check, Operands, inputs_of
+from ort_treeop.conversion.rules.columns import Check, Operand, Operands, inputs_of
 from ort_treeop.conversion.rules.decisions import Branch, Decision, End, Tally, ends_of, in_order
 from ort_treeop.conversion.rules.forests import as_forest, place_column, split_into_stages
-from ort_treeop.conversion.tree_model import argmax, copied_players, sum_of_trees
+from ort_treeop.conversion.tree_model import argmax, sum_of_trees
 from ort_treeop.conversion.tree_sum import Term, TreeSum
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
 from ort_treeop.metadata import REFUSED, CategoryTable, Metadata, Scalar
 
 _BLENDED = (
-    "a tree meets a missing value, and its missingValueStrategy blends several leaves, which is "
-    "not supported: fill in the value, or change the strategy to 'nullPrediction' to give such a "
-    "row no prediction"
+    "a tree meets a missing value, and its missingValueStrategy would blend several leaves, but "
+    "{}: fill in the value, or change the strategy to 'nullPrediction' to give such a row no "
+    "prediction"
 )
+BLEND = object()
+"""The answer of a lone tree for a row that the trees of `blends` answer."""
 
 
 class Vote(NamedTuple):
@@ -62,6 +64,7 @@ class Scores:
     """The result is also null if that has more votes than any class."""
     default: Sequence[float] | None = None
     """What stands in for a null result."""
+    why_not_blended: str = "only weightedConfidence in a lone classification tree is supported"
 
 
 def lone_tree(root: Decision, n_classes: int) -> Scores:
@@ -73,6 +76,8 @@ def lone_tree(root: Decision, n_classes: int) -> Scores:
         if isinstance(end.answer, Vote):
             label = [(Tally.LABEL, end.answer.label)] * needs_labels
             end.weights = dict([*end.answer.probabilities.items(), *label])
+        elif end.answer is BLEND:
+            end.weights = {Tally.LABEL: -1} if needs_labels else {}
         else:
             end.weights = {Tally.NULL: 1} if end.answer is None else {0: end.answer}
     return Scores([root], n_classes or 1)
@@ -99,6 +104,8 @@ class RuleModel:
     raw_scores: bool = False
     precision: Precision = "scores"
     """The precision of the trees' sums."""
+    computed_names: Mapping[Operand, str] = dataclasses.field(default_factory=dict)
+    """What an explanation calls a column that is computed from several."""
 
     def __post_init__(self) -> None:
         nodes = [node for root in self.scores.trees for node in in_order(root)]
@@ -107,10 +114,11 @@ class RuleModel:
                 node.weights = {**node.weights, Tally.BLENDED: 1}
         targets = {target for node in nodes if isinstance(node, End) for target in node.weights}
         self._tallies = [tally for tally in Tally if tally in targets]
-        tested = [node.column for node in nodes if isinstance(node, Branch)]
+        self._tested = tested = list(
+            dict.fromkeys(n.column for n in nodes if isinstance(n, Branch))
+        )
         self._columns = list(dict.fromkeys([*tested, *(check.column for check in self.invalid)]))
         self._inputs = inputs_of(self._columns)
-        self._mixes_columns = any(len(self._inputs[column]) > 1 for column in tested)
         if self.raw_scores:
             self.classes = ()
             self.scores = dataclasses.replace(self.scores, links=(), default=None)
@@ -138,7 +146,9 @@ class RuleModel:
             predict_returns="label" if self.classes else "prediction",
             predict_ndim=1 if self.classes or self.scores.width == 1 else 2,
             raw_scores=self.raw_scores,
-            refusal=_BLENDED if Tally.BLENDED in self._tallies else None,
+            refusal=_BLENDED.format(self.scores.why_not_blended)
+            if Tally.BLENDED in self._tallies
+            else None,
             unused_columns=tuple(sorted(set(range(len(self.names))) - used)) if used else (),
             null_predictions=bool(self.invalid) or (may_lack and self.scores.default is None),
         )
@@ -163,7 +173,7 @@ class RuleModel:
         if Tally.BLENDED in tallies:
             head[REFUSED] = tallies[Tally.BLENDED] > 0
         labels = [_with_missing_label(self.classes)] if null and self.classes else []
-        tree_sum = self._tree_sum(forest, columns)
+        tree_sum = self._tree_sum(forest, columns, matrix)
         return Model(self.metadata, head, np.dtype(np.float64), tree_sum, labels)
 
     def _result(self, sums: Any, tallies: Mapping[Tally, Columns]) -> Columns:
@@ -193,18 +203,16 @@ class RuleModel:
         shown = where(null, math.nan, result) if null else result
         if not self.classes:
             return {"prediction": shown}
-        winner = label or argmax(result)
+        winner = where(label < 0, argmax(result), label) if label else argmax(result)
         winner = where(null, len(self.classes), winner) if null else winner
         return {"winner": winner, "probabilities": shown}
 
-    def _tree_sum(self, forest: Forest, columns: Columns) -> TreeSum:
-        scores, players, cause = self.scores, copied_players(columns), ""
-        if self._mixes_columns:
-            cause = "its trees test a field that is computed from several columns"
-        elif isinstance(players, list):
+    def _tree_sum(self, forest: Forest, columns: Columns, matrix: Operands) -> TreeSum:
+        scores, cause = self.scores, ""
+        features, players = self._features(matrix)
+        if len(columns) > len(players):
+            players += [None] * (len(columns) - len(players))
             cause = "its conditions on several columns are worked out before its last trees"
-        elif forest.cover is None:
-            cause = "some of its leaves have no record counts"
         elif scores.divisor is None and not scores.are_votes:
             cause = "the trees that it averages differ from row to row"
         kept = forest.weight_target < scores.width
@@ -215,9 +223,28 @@ class RuleModel:
             weight_target=forest.weight_target[kept],
             weight_value=forest.weight_value[kept],
         )
-        features, scale = input_columns(len(self.names)), scores.scale / (scores.divisor or 1)
+        scale = scores.scale / (scores.divisor or 1)
         term = Term(forest, columns, features, players, scale, scores.base)
         return TreeSum((term,), unsupported=cause and f"{cause}. Use shap.Explainer on predict")
+
+    def _features(self, matrix: Operands) -> tuple[Columns, list[int | None]]:
+        """Give what an explanation credits, and the place in that of each column of the matrix.
+
+        A column that is computed from one input is credited to that input.
+        """
+        mixed = [column for column in self._tested if len(self._inputs[column]) > 1]
+        in_mixtures = {n for column in mixed for n in self._inputs[column]}
+        alone = {min(self._inputs[each]) for each in set(self._tested).difference(mixed)}
+        inputs = [n for n in range(len(self.names)) if n in alone or n not in in_mixtures]
+        place_of = _numbered(inputs)
+        places = {each: place_of.get(min(sources)) for each, sources in self._inputs.items()}
+        places |= place_of | {column: n for n, column in enumerate(mixed, len(inputs))}
+        features = [input_columns(inputs)]
+        for column in mixed:
+            sources = " and ".join(self.names[n] for n in sorted(self._inputs[column]))
+            name = self.computed_names.get(column, sources)
+            features.append(matrix.columns[matrix.places[column]].named([(name,)]))
+        return side_by_side(features), [places.get(column) for column in matrix.places]
 
 
 def _through_stages(

@@ -13,8 +13,8 @@ from ort_treeop.conversion.readers.pmml.markup import MODELS
 from ort_treeop.conversion.readers.pmml.outputs import computes_result, with_computed_result
 from ort_treeop.conversion.readers.pmml.scopes import Scope
 from ort_treeop.conversion.readers.pmml.targets import Classes, is_classifier, read_target
-from ort_treeop.conversion.readers.pmml.trees import read_tree
-from ort_treeop.conversion.rules.model import RuleModel, lone_tree
+from ort_treeop.conversion.readers.pmml.trees import read_lone_tree
+from ort_treeop.conversion.rules.model import RuleModel
 
 
 def read(data: bytes, options: Options) -> Model:
@@ -28,13 +28,12 @@ def read(data: bytes, options: Options) -> Model:
     # The Output of a chain's last segment is the chain's too, and comes before the chain's Targets.
     last = [segments_of(model)[-1].one(*MODELS)] if is_chain else []
     if model.name == "TreeModel":
-        tree = read_tree(model, scope, classes)
-        scores = lone_tree(tree, len(classes.numbers))
+        scores = read_lone_tree(model, scope, classes)
     else:
         scores = (read_chain if is_chain else read_ensemble)(model, scope, classes)
         if not any(map(computes_result, last)):
             scores = with_target(scores, target, len(classes.numbers))
-    scores = with_computed_result(scores, [model, *last])
+    scores = with_computed_result(scores, [model, *last], scope.definitions)
     if is_classifier(model) and not classes.numbers:
         raise model.error("it names no class")
     return RuleModel(
@@ -46,4 +45,5 @@ def read(data: bytes, options: Options) -> Model:
         [*invalid, *scope.failures],
         options.raw_scores,
         precision="float64",
+        computed_names=scope.tested_names,
     ).build()

@@ -4,6 +4,7 @@ All is linear up to the RegressionModel's link, so its coefficients go into the 
 """
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,9 +20,16 @@ from ort_treeop.conversion.readers.pmml.ensembles import (
     with_target,
 )
 from ort_treeop.conversion.readers.pmml.markup import MODELS
-from ort_treeop.conversion.readers.pmml.outputs import Line, Outputs, add_outputs, output_named
+from ort_treeop.conversion.readers.pmml.outputs import (
+    Line,
+    NotLinearError,
+    Outputs,
+    add_outputs,
+    output_named,
+    with_formula,
+)
 from ort_treeop.conversion.readers.pmml.predicates import predicate_of
-from ort_treeop.conversion.readers.pmml.scopes import Scope, fields_used_as
+from ort_treeop.conversion.readers.pmml.scopes import Scope, by_name, fields_used_as
 from ort_treeop.conversion.readers.pmml.targets import Classes, is_classifier, read_target
 from ort_treeop.conversion.readers.pmml.trees import read_tree
 from ort_treeop.conversion.rules.decisions import Decision, Tally, ends_of
@@ -59,6 +67,13 @@ def read_chain(model: Element, scope: Scope, classes: Classes) -> Scores:
         add_outputs(member, Line(number, factor, float(np.sum(sums[-1].base))), outputs)
 
     tables, sign, steps = _tables_and_links(final, classes)
+    name = _passed_on(tables) if len(sums) == 1 and not is_classifier(final) else None
+    if name is not None and isinstance(outputs.get(name), NotLinearError):
+        field = by_name(member.one("Output").children)[name]
+        scores = with_formula(sums[0], member, field, scope.definitions)
+        scores = dataclasses.replace(scores, links=(*scores.links, *steps))
+        return with_target(scores, read_target(final, classes), 0)
+
     factors: dict[int, dict[int, float]] = collections.defaultdict(dict)
     base = []
     for target, table in enumerate(tables):
@@ -82,6 +97,15 @@ def read_chain(model: Element, scope: Scope, classes: Classes) -> Scores:
                     end.weights = {k: end.weights[0] * each for k, each in factors[number].items()}
     scores = Scores(trees, len(tables), base=base, links=steps)
     return with_target(scores, read_target(final, classes), len(classes.numbers))
+
+
+def _passed_on(tables: Sequence[Element]) -> str | None:
+    """Name the field that a table only passes on, as that of a transformed target does."""
+    (table,) = tables
+    if len(table.children) != 1 or table.number("intercept"):
+        return None
+    (term,) = table.children
+    return term["name"] if term.number("coefficient") == term.number("exponent", 1) == 1 else None
 
 
 def _read_sum(model: Element, scope: Scope, classes: Classes) -> Scores:

@@ -41,6 +41,8 @@ class Field:
     indicator: Indicator | None = None
     failed: Operand | float = 0.0
     """It is 1 where a function that derives the field has no result."""
+    inexact: Element | None = None
+    """The function behind it whose last digit may differ from Java's."""
     steps: int = 0
     """How many DerivedFields lie between it and a DataField."""
 

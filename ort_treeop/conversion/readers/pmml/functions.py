@@ -18,6 +18,12 @@ class Function(NamedTuple):
     """It has no result for some numbers."""
     is_exact: bool = True
     """Java gives the same last digits."""
+    jumps: bool = False
+
+    @property
+    def is_smooth(self) -> bool:
+        """Say whether the last digit of an argument changes only the last digits of the result."""
+        return self.type in ("common", "double") and not self.jumps
 
 
 def any_missing(*values: Any) -> Any:
@@ -31,12 +37,16 @@ def _test(test: Callable[..., Any], n_arguments: int | None = 2) -> Function:
     return Function(compute, n_arguments, "boolean")
 
 
-def _ignoring_missing(extreme: Callable[..., Any]) -> Function:
+def _ignoring_missing(combine: Callable[..., Any]) -> Function:
     def compute(left: Any, right: Any) -> Any:
-        both = where(np.isnan(right), left, extreme(left, right))
+        both = where(np.isnan(right), left, combine(left, right))
         return where(np.isnan(left), right, both)
 
     return Function(compute, None)
+
+
+def _modulo(left: Any, right: Any) -> Any:
+    return left - np.floor(_divide(left, right)) * right
 
 
 def _divide(left: Any, right: Any) -> Any:
@@ -53,6 +63,8 @@ def if_else(test: Any, yes: Any, no: Any) -> Any:
     return where(np.isnan(test), np.nan, where(test > 0, yes, no))
 
 
+SQUARE = Function(lambda value, _: value * value, 2)
+"""Java takes a power of 2 as a product."""
 FUNCTIONS = {
     "+": Function(np.add, 2, may_fail=True),
     "-": Function(np.subtract, 2, may_fail=True),
@@ -60,6 +72,11 @@ FUNCTIONS = {
     "/": Function(_divide, 2, may_fail=True),
     "min": _ignoring_missing(np.minimum),
     "max": _ignoring_missing(np.maximum),
+    "sum": _ignoring_missing(np.add)._replace(may_fail=True),
+    "product": _ignoring_missing(np.multiply)._replace(may_fail=True),
+    "modulo": Function(_modulo, 2, may_fail=True, jumps=True),
+    "pow": Function(np.power, 2, may_fail=True, is_exact=False),
+    "rint": Function(np.rint, 1, jumps=True),
     "abs": Function(np.absolute, 1),
     "floor": Function(np.floor, 1, "integer"),
     "ceil": Function(np.ceil, 1, "integer"),
@@ -67,6 +84,8 @@ FUNCTIONS = {
     "sqrt": Function(np.sqrt, 1, "double", may_fail=True),
     "exp": Function(np.exp, 1, "double", is_exact=False),
     "ln": Function(np.log, 1, "double", may_fail=True, is_exact=False),
+    "ln1p": Function(np.log1p, 1, "double", may_fail=True, is_exact=False),
+    "log10": Function(np.log10, 1, "double", may_fail=True, is_exact=False),
     "equal": _test(np.equal),
     "notEqual": _test(np.not_equal),
     "lessThan": _test(np.less),

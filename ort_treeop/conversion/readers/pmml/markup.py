@@ -10,9 +10,9 @@ class Markup(NamedTuple):
 
 PREDICATES = ("SimplePredicate", "SimpleSetPredicate", "CompoundPredicate", "True", "False")
 MODELS = ("TreeModel", "MiningModel", "RegressionModel")
-EXPRESSION_PARENTS = ("DerivedField", "OutputField")
+EXPRESSION_PARENTS = ("DerivedField", "OutputField", "DefineFunction")
 IGNORED = frozenset(
-    {"Extension", "Header", "MiningBuildTask", "Taxonomy", "DefineFunction", "Decisions"}
+    {"Extension", "Header", "MiningBuildTask", "Taxonomy", "Decisions"}
     | {"ModelStats", "ModelExplanation", "ModelVerification", "Partition"}
 )
 
@@ -28,7 +28,9 @@ _ATTRIBUTES_AND_CHILDREN = {
     "DataField": ("name displayName optype dataType taxonomy isCyclic", "Interval Value"),
     "Interval": ("closure leftMargin rightMargin", ""),
     "Value": ("value displayValue property", ""),
-    "TransformationDictionary": ("", "DerivedField"),
+    "TransformationDictionary": ("", "DerivedField DefineFunction"),
+    "DefineFunction": ("name optype dataType", ""),
+    "ParameterField": ("name displayName optype dataType", ""),
     "LocalTransformations": ("", "DerivedField"),
     "DerivedField": ("name displayName optype dataType", ""),
     "FieldRef": ("field mapMissingTo", ""),

@@ -9,7 +9,12 @@ from ort_treeop.columns import links
 from ort_treeop.columns.graph import Columns, where
 from ort_treeop.conversion.readers.pmml.document import Element, as_number
 from ort_treeop.conversion.readers.pmml.ensembles import with_target
-from ort_treeop.conversion.readers.pmml.expressions import Expressions, Value, as_column
+from ort_treeop.conversion.readers.pmml.expressions import (
+    Definitions,
+    Expressions,
+    Value,
+    as_column,
+)
 from ort_treeop.conversion.readers.pmml.fields import Field
 from ort_treeop.conversion.readers.pmml.scopes import by_name
 from ort_treeop.conversion.readers.pmml.targets import Target, is_classifier
@@ -21,7 +26,7 @@ MAX_EXPRESSION_DEPTH = 32
 _FILLS = ("mapMissingTo", "defaultValue")
 
 
-class _NotLinearError(TreeOpError):
+class NotLinearError(TreeOpError):
     """A formula cannot go into the leaves."""
 
 
@@ -42,7 +47,9 @@ def computes_result(model: Element) -> bool:
     return bool(_computed_results(model))
 
 
-def with_computed_result(scores: Scores, models: Sequence[Element]) -> Scores:
+def with_computed_result(
+    scores: Scores, models: Sequence[Element], definitions: Definitions
+) -> Scores:
     """Give the one result that these models' Outputs compute, in place of the prediction."""
     results = [(model, field) for model in models for field in _computed_results(model)]
     if not results:
@@ -55,8 +62,8 @@ def with_computed_result(scores: Scores, models: Sequence[Element]) -> Scores:
             raise model.error("a classifier gives only its label and its probabilities")
         try:
             return _computed(scores, model, field)
-        except _NotLinearError:
-            return _with_formula(scores, model, field)
+        except NotLinearError:
+            return with_formula(scores, model, field, definitions)
     except TreeOpError as error:
         raise field.error(
             f"cannot compute {field['name']!r} ({error}): give each computed OutputField "
@@ -104,12 +111,19 @@ def _computed(scores: Scores, model: Element, field: Element) -> Scores:
     return dataclasses.replace(scores, links=(*scores.links, links.sigmoid))
 
 
-def _with_formula(scores: Scores, model: Element, field: Element) -> Scores:
+def with_formula(
+    scores: Scores, model: Element, field: Element, definitions: Definitions
+) -> Scores:
     """Apply any other formula to the prediction, as a link."""
     if scores.default is not None:
         raise field.error("a default value cannot go through a formula that is not linear")
     earlier = by_name(model.one("Output").children)
-    if any(part.get(name) for each in earlier.values() for part in _parts(each) for name in _FILLS):
+    if any(
+        part.get(name)
+        for each in (*earlier.values(), *definitions.functions.values())
+        for part in _parts(each)
+        for name in _FILLS
+    ):
         raise field.error("a formula cannot stand in for a missing value")
     found: dict[str, Field] = {}
 
@@ -119,7 +133,9 @@ def _with_formula(scores: Scores, model: Element, field: Element) -> Scores:
         if name not in found:
             value, formula = Value("double", 0), _expression(earlier[name])
             if formula is not None:
-                value = Expressions(find, feeds_splits=False).read(formula, depth, value)
+                value = Expressions(find, definitions, feeds_splits=False).read(
+                    formula, depth, value
+                )
             if value.type in ("string", "boolean"):
                 raise earlier[name].error("it is not a number")
             found[name] = Field(name, "double", as_column(value.column), failed=value.failed)
@@ -196,7 +212,7 @@ def _line(expression: Element, outputs: Outputs, depth: int) -> Line:
     function = expression["function"]
     not_linear = expression.error(f"{function!r:.80} is not linear in one prediction")
     if function not in ("+", "-", "*", "/"):
-        raise _NotLinearError(str(not_linear))
+        raise NotLinearError(str(not_linear))
     if len(expression.children) != 2:
         raise expression.error(f"{function} takes two arguments")
     left, right = (_line(child, outputs, depth + 1) for child in expression.children)
@@ -211,4 +227,4 @@ def _line(expression: Element, outputs: Outputs, depth: int) -> Line:
         return Line(segment, factor, left.constant * right.constant)
     if function == "/" and left.segment is not None and right.segment is None and right.constant:
         return Line(segment, left.factor / right.constant, left.constant / right.constant)
-    raise _NotLinearError(str(not_linear))
+    raise NotLinearError(str(not_linear))

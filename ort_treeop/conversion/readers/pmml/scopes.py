@@ -1,17 +1,20 @@
 """Find which field a name means within a model."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ort_treeop.conversion.readers.pmml.document import Element
 from ort_treeop.conversion.readers.pmml.expressions import (
     MAX_DEPTH,
+    Definitions,
     Expressions,
     Value,
-    as_column,
-    rounded,
+    as_field,
+    cast,
+    require_exact,
 )
 from ort_treeop.conversion.readers.pmml.fields import (
     Field,
@@ -21,7 +24,7 @@ from ort_treeop.conversion.readers.pmml.fields import (
     to_float32,
     treat,
 )
-from ort_treeop.conversion.rules.columns import AsFloat32, Check
+from ort_treeop.conversion.rules.columns import AsFloat32, Check, Operand
 from ort_treeop.errors import TreeOpError
 
 MAX_DERIVATIONS = 16
@@ -42,6 +45,8 @@ class Scope:
         self._results: dict[Any, Field] = {} if parent is None else parent._results
         self.failures: dict[Check, None] = {} if parent is None else parent.failures
         """What finds the rows on which a field that a tree tests cannot be computed."""
+        self.tested_names: dict[Operand, str] = {} if parent is None else parent.tested_names
+        self.definitions: Definitions = Definitions() if parent is None else parent.definitions
 
     @classmethod
     def of_inputs(cls, root: Element, model: Element) -> tuple["Scope", list[Field], list[Check]]:
@@ -57,7 +62,9 @@ class Scope:
             invalid += rejections
         if not columns:
             raise model.one("MiningSchema").error("the model has no active field")
-        scope._define(root.optional("TransformationDictionary"))
+        if shared := root.optional("TransformationDictionary"):
+            scope.definitions.functions = by_name(shared.every("DefineFunction"))
+        scope._define(shared)
         scope._define(model.optional("LocalTransformations"))
         return scope, columns, invalid
 
@@ -89,22 +96,19 @@ class Scope:
         return self._parent.find(name, user, depth)
 
     def note_use(self, field: Field) -> None:
+        self.tested_names.setdefault(field.column, field.name)
+        if field.inexact:
+            with _advising(field.name):
+                require_exact(field.inexact)
         if not isinstance(field.failed, float):
             self.failures[Check("inside", field.failed, 1, 1)] = None
 
     def _compute(self, element: Element, depth: int) -> Field:
         kind, name = data_type(element), element["name"]
-        try:
-            value = Expressions(self.find).read(_expression(element), depth, Value(kind, math.nan))
-            widens = kind in ("double", "float") and value.type != "string"
-            if not (widens or kind == value.type or (kind, value.type) == ("integer", "boolean")):
-                raise element.error(f"making a {value.type} value {kind} is not supported")
-        except TreeOpError as error:
-            if str(error).endswith(_ADVICE):
-                raise
-            raise TreeOpError(f"{error}: make {name!r} {_ADVICE}") from None
-        column = rounded(value.column) if kind == "float" != value.type else value.column
-        field = Field(name, kind, as_column(column), value.codes, failed=value.failed)
+        expressions = Expressions(self.find, self.definitions)
+        with _advising(name):
+            value = expressions.read(_expression(element), depth, Value(kind, math.nan))
+            field = as_field(name, cast(value, element, kind))
         if element.get("optype") != "ordinal":
             return field
         order = tuple(field.parse(each["value"], each) for each in element.every("Value"))
@@ -113,7 +117,7 @@ class Scope:
         )
 
     def _define(self, parent: Element | None) -> None:
-        for name, element in by_name(parent.children if parent else []).items():
+        for name, element in by_name(parent.every("DerivedField") if parent else []).items():
             if name in self._fields or name in self._derived:
                 raise element.error(f"there is a field {name!r} already")
             self._derived[name] = element
@@ -127,6 +131,17 @@ class Scope:
             if result.steps > MAX_DERIVATIONS:
                 raise element.error(f"fields derive from each other more than {source.steps} deep")
         return self._results[key]
+
+
+@contextlib.contextmanager
+def _advising(name: str) -> Iterator[None]:
+    """Add the remedy to the refusal of a derived field."""
+    try:
+        yield
+    except TreeOpError as error:
+        if str(error).endswith(_ADVICE):
+            raise
+        raise TreeOpError(f"{error}: make {name!r} {_ADVICE}") from None
 
 
 def by_name(elements: list[Element]) -> dict[str, Element]:
@@ -174,6 +189,7 @@ def _derive(source: Field, element: Element) -> Field:
             source.column,
             indicator=indicator,
             failed=source.failed,
+            inexact=source.inexact,
             steps=source.steps + 1,
         )
 
@@ -184,6 +200,8 @@ def _derive(source: Field, element: Element) -> Field:
     result = dataclasses.replace(source, name=name, type=kind, invalid=(), steps=source.steps + 1)
     if kind == "float" != source.type and not source.indicator:
         order = tuple(map(to_float32, source.order))
-        result = dataclasses.replace(result, column=AsFloat32(source.column), order=order)
+        result = dataclasses.replace(
+            result, column=AsFloat32(source.column), order=order, inexact=None
+        )
     text = expression.get("mapMissingTo")
     return result if text is None else result.filled(result.parse(text, expression))

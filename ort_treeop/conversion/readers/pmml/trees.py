@@ -1,21 +1,45 @@
 """Read a TreeModel as decisions."""
 
+import dataclasses
 import re
 
 from ort_treeop.conversion.readers.pmml.document import Element
 from ort_treeop.conversion.readers.pmml.predicates import predicate_of
 from ort_treeop.conversion.readers.pmml.scopes import Scope
 from ort_treeop.conversion.readers.pmml.targets import Classes, is_classifier, read_target
+from ort_treeop.conversion.rules import blends
 from ort_treeop.conversion.rules.decisions import Decision, End, choose
-from ort_treeop.conversion.rules.model import Vote
+from ort_treeop.conversion.rules.model import BLEND, Scores, Vote, lone_tree
 
 _BLENDS = ("weightedConfidence", "aggregateNodes")
 _IF_UNKNOWN = ("none", "lastPrediction", "defaultChild", "nullPrediction", *_BLENDS)
 _IF_NO_CHILD = ("returnNullPrediction", "returnLastPrediction")
 
 
-def read_tree(model: Element, scope: Scope, classes: Classes) -> Decision:
-    """Read a tree whose leaves give a number, a `Vote` or None, after the model's own `Targets`."""
+def read_lone_tree(model: Element, scope: Scope, classes: Classes) -> Scores:
+    """Read a file's only tree, with the further trees that blend its leaves."""
+    if model.get("missingValueStrategy") != "weightedConfidence" or not is_classifier(model):
+        return lone_tree(read_tree(model, scope, classes), len(classes.numbers))
+    root, blend = model.one("Node"), End(BLEND)
+    tree = read_tree(model, scope, classes, blend)
+    more = blends.blending_trees(_fork(model, scope, classes)) if root.every("Node") else []
+    cause = "the standard does not give this blend: a node lacks a count or an answer, or only "
+    cause += "some of its children are ruled out"
+    if more is None:
+        blend.answer, blend.is_blend, more = None, True, []
+        cause = f"the blend would take more than {blends.MAX_NODES:,} nodes, or paths of more "
+        cause += f"than {blends.MAX_DEPTH} steps"
+    condition = predicate_of(root, scope)
+    trees = [tree, *(choose([(condition, each)], End(None)) for each in more)]
+    scores = lone_tree(tree, len(classes.numbers))
+    return dataclasses.replace(scores, trees=trees, why_not_blended=cause)
+
+
+def read_tree(model: Element, scope: Scope, classes: Classes, blend: End | None = None) -> Decision:
+    """Read a tree whose leaves give a number, a `Vote` or None, after the model's own `Targets`.
+
+    A row whose answer is a blend of leaves goes to `blend`. Without that, it is refused.
+    """
     if_unknown = model.choice("missingValueStrategy", _IF_UNKNOWN, "none")
     if_no_child = model.choice("noTrueChildStrategy", _IF_NO_CHILD, "returnNullPrediction")
     target, gives_votes = read_target(model, classes), is_classifier(model)
@@ -46,9 +70,31 @@ def read_tree(model: Element, scope: Scope, classes: Classes) -> Decision:
         elif if_unknown == "defaultChild":
             unknown = null
         elif if_unknown in _BLENDS:
-            unknown = End(None, is_blend=True)
+            unknown = blend or End(None, is_blend=True)
         decisions[node] = choose(options, stop if has_last else null, unknown)
     return choose([(conditions[nodes[0]], decisions[nodes[0]])], null)
+
+
+def _fork(model: Element, scope: Scope, classes: Classes) -> blends.Fork:
+    """Describe a tree of more than one node for `blends`."""
+    gives_last = model.get("noTrueChildStrategy") == "returnLastPrediction"
+    outcomes: dict[Element, blends.Fork | blends.Confidences | None] = {}
+    for node in reversed(_depth_first(model.one("Node"))):
+        outcomes[node] = own = _confidences(node, classes)
+        if below := node.every("Node"):
+            children = [blends.Child(predicate_of(c, scope), _count(c), outcomes[c]) for c in below]
+            has_last = gives_last and node.get("score") is not None
+            outcomes[node] = fork = blends.Fork(children, own if has_last else None)
+    return fork
+
+
+def _confidences(node: Element, classes: Classes) -> blends.Confidences | None:
+    """Give the confidences that a node states, or else its probabilities."""
+    entries = node.every("ScoreDistribution")
+    if entries and all(entry.get("confidence") is not None for entry in entries):
+        return {classes.number(entry, "value"): entry.amount("confidence") for entry in entries}
+    vote = _vote(node, classes)
+    return vote.probabilities if vote else None
 
 
 def _depth_first(root: Element) -> list[Element]:
