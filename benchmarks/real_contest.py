@@ -20,6 +20,8 @@ LIGNUM = ("lignum", "lignum, compiled")
 CHECKED_ROWS = 600
 SINGLE_ROWS = 4_000
 TOLERANCE = 1e-5
+ROUNDS, SAMPLE_SECONDS = 16, 0.004
+"""Of many short samples, some escape the machine's other work."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,9 @@ def race_fastest_forms(entries: Mapping[str, Sequence[Entry]], batch: int) -> di
     """Race every form of every contestant, and keep each one's best."""
     named = {f"{label}/{entry.form}": entry for label, own in entries.items() for entry in own}
     calls = {name: entry.call for name, entry in named.items()}
-    seconds = race(calls, {name: entry.pool for name, entry in named.items()}, batch, rounds=4)
+    seconds = race(
+        calls, {name: entry.pool for name, entry in named.items()}, batch, ROUNDS, SAMPLE_SECONDS
+    )
     return {
         label: min(
             (Time(seconds[f"{label}/{entry.form}"], entry.form) for entry in own),

@@ -21,6 +21,7 @@ class _Runner:
     predict: Predict
     pool: Any
     batch: int
+    seconds: float
     calls_made: int = 0
     spent: float = 0.0
     latest: float = math.inf
@@ -28,13 +29,13 @@ class _Runner:
 
     def sample(self) -> None:
         self._time_calls()
-        if self.latest < SAMPLE_SECONDS:
+        if self.latest < self.seconds:
             # Those calls only refilled the cache after the other engines, and sized the sample.
             self._time_calls()
         self.best = min(self.best, self.latest)
 
     def _time_calls(self) -> None:
-        count = max(1, round(SAMPLE_SECONDS / self.latest))
+        count = max(1, round(self.seconds / self.latest))
         in_pool = len(self.pool) // self.batch
         starts = [(self.calls_made + call) % in_pool * self.batch for call in range(count)]
         batches = [self.pool[start : start + self.batch] for start in starts]
@@ -49,13 +50,20 @@ class _Runner:
 
 
 def race(
-    engines: Mapping[str, Predict], pools: Mapping[str, Any], batch: int, rounds: int = ROUNDS
+    engines: Mapping[str, Predict],
+    pools: Mapping[str, Any],
+    batch: int,
+    rounds: int = ROUNDS,
+    sample_seconds: float = SAMPLE_SECONDS,
 ) -> dict[str, float]:
     """Each engine's best seconds per call, as it goes through its pool of rows in order.
 
     A pool is anything with a length that can be sliced. The slicing is not timed.
     """
-    runners = {name: _Runner(predict, pools[name], batch) for name, predict in engines.items()}
+    runners = {
+        name: _Runner(predict, pools[name], batch, sample_seconds)
+        for name, predict in engines.items()
+    }
     gc.disable()
     try:
         for _ in range(rounds):
