@@ -28,14 +28,11 @@ def parse_with_arrays(data: bytes) -> Any:
     outline = _STAND_IN.encode().join([data[start:end] for start, end in between]).decode()
     if outline.count(_STAND_IN) != np.count_nonzero(taken):  # The file has that word itself.
         return json.loads(data.decode())
-    ends = np.cumsum(counts[taken])
-    is_whole = kinds[taken] == ListKind.WHOLE
-    lists = zip((ends - counts[taken]).tolist(), ends.tolist(), is_whole.tolist(), strict=True)
-
-    def constant(word: str) -> Any:
-        if word != _STAND_IN:
-            return float(word)
-        start, end, whole = next(lists)
-        return values[start:end].astype(np.int64) if whole else values[start:end]
-
-    return json.loads(outline, parse_constant=constant)
+    ends = np.cumsum(counts[taken]).tolist()
+    with np.errstate(invalid="ignore"):
+        by_kind = {ListKind.WHOLE: values.astype(np.int64), ListKind.REAL: values}
+    lists = zip(kinds[taken].tolist(), [0, *ends], ends, strict=False)
+    arrays = iter([by_kind[kind][start:end] for kind, start, end in lists])
+    return json.loads(
+        outline, parse_constant=lambda word: next(arrays) if word == _STAND_IN else float(word)
+    )

@@ -231,3 +231,18 @@ def test_our_node_refuses_a_damaged_attribute(written, name, value):
     next(each for each in fused.graph.node[0].attribute if each.name == name).ints[0] = value
     with pytest.raises(TreeOpError, match=rf"{name}\[0\] = {value}"):
         Session(fused)
+
+
+@pytest.mark.parametrize("loss", ["RMSE", "MultiClass"])
+def test_trees_taken_from_the_cbm_file_are_those_of_the_json_export(loss, tmp_path):
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.integers([30, 3, 9, 4, 50], size=(300, 5)))
+    target = (frame[0] % 3 + (frame[1] == 1) + (frame[3] == 2) + (frame[4] > 20)) % 3
+    settings = {"iterations": 12, "loss_function": loss, "one_hot_max_size": 4, "verbose": 0}
+    model = cb.CatBoost(settings | {"allow_writing_files": False, "thread_count": 1})
+    model.fit(frame, target, cat_features=[0, 1, 3])
+    for kind in ("cbm", "json"):
+        model.save_model(str(tmp_path / kind), format=kind)
+    text = (tmp_path / "json").read_text()
+    assert all(f'"{kind}"' in text for kind in ("FloatFeature", "OneHotFeature", "OnlineCtr"))
+    assert convert(tmp_path / "cbm", explain=True) == convert(tmp_path / "json", explain=True)

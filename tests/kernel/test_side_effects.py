@@ -1,5 +1,7 @@
 """Registering takes effect on `.ort` files, and leaves alone what worked without us."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -149,3 +151,14 @@ def test_a_float16_tree_between_float16_operators_stays_float16():
     feeds = {"X": np.float16([[1], [2]]), "small": np.float16([[2**-12], [0]])}
     (got,) = run_plugin(make_model(nodes, [X, small], [Y]), feeds)
     np.testing.assert_array_equal(got, np.sqrt(np.float16([[3], [5]])))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_ort_file_keeps_our_own_operators(dtype, tmp_path):
+    source = Path(__file__).parents[1] / "cases" / "trainers" / "lgb_linear_tree.txt"
+    model = ort_treeop.convert(source, dtype=dtype)
+    assert any(node.domain == "ort_treeop" for node in model.graph.node)
+    width = model.graph.input[0].type.tensor_type.shape.dim[1].dim_value
+    feeds = {"X": np.random.default_rng(0).normal(size=(9, width)).astype(dtype)}
+    path = saved(model, tmp_path / "model.ort", ort_treeop.register(quiet_options()))
+    assert_right(run_plugin(path, feeds), run_plugin(model, feeds), exact=True)

@@ -94,6 +94,8 @@ def lay_out(forest: Forest, dtype: np.dtype) -> Layout:
 
 def _unfold(forest: Forest) -> tuple[Forest, Indices]:
     """Keep the reachable nodes, tree by tree, copying shared ones. Also give each node's tree."""
+    if (tree_of_node := _trees_if_unfolded(forest)) is not None:
+        return forest, tree_of_node
     n_nodes = len(forest.true_child)
     limit = min(max(_UNFOLDING_FACTOR * n_nodes, _UNFOLDING_FLOOR), max(2 * MAX_NODES, n_nodes))
     levels, level_trees = [forest.roots], [np.arange(len(forest.roots), dtype=np.int32)]
@@ -143,6 +145,31 @@ def _unfold(forest: Forest) -> tuple[Forest, Indices]:
     return unfolded, tree_of_node[order]
 
 
+def _trees_if_unfolded(forest: Forest) -> Indices | None:
+    """Give each node's tree, if `_unfold` has nothing to do, as with most trainers' forests."""
+    roots, is_split = forest.roots, forest.is_split
+    sizes, splits = np.diff(roots, append=len(is_split)), np.flatnonzero(is_split)
+    if not len(roots) or roots[0] != 0 or sizes.min() < 1:
+        return None
+    tree_of_node = np.arange(len(roots), dtype=np.int32).repeat(sizes)
+    ends = np.cumsum(sizes)[tree_of_node[splits]]
+    is_linked = np.zeros(len(is_split), bool)
+    is_linked[roots] = True
+    for children in (forest.true_child[splits], forest.false_child[splits]):
+        if ((children <= splits) | (children >= ends)).any():
+            return None
+        is_linked[children] = True
+    weights, members = forest.weight_node, forest.member_node
+    is_unfolded = (
+        is_linked.all()
+        and len(is_split) == len(roots) + 2 * len(splits)  # So no node has two links.
+        and all((owners[1:] >= owners[:-1]).all() for owners in (weights, members))
+        and not is_split[weights].any()
+        and (is_split[members] & (forest.mode[members] == Mode.MEMBER)).all()
+    )
+    return tree_of_node if is_unfolded else None
+
+
 def _plan_copies(forest: Forest, weight_tree: Indices) -> tuple[Indices, Indices, Indices]:
     """Give each weight's copy, each copy's tree, and the target of a copy's empty leaves.
 
@@ -150,6 +177,12 @@ def _plan_copies(forest: Forest, weight_tree: Indices) -> tuple[Indices, Indices
     ones above all), or name a target twice, copy `c` takes each leaf's `c`-th weight instead.
     """
     n_trees, node, target = len(forest.roots), forest.weight_node, forest.weight_target
+    tree_target = np.zeros(n_trees, np.int32)
+    tree_target[weight_tree] = target
+    is_plain = (node[1:] != node[:-1]).all() and (tree_target[weight_tree] == target).all()
+    if is_plain and forest.aggregate == Aggregate.SUM:  # As in most boosters, no tree is repeated.
+        return weight_tree, np.arange(n_trees), tree_target
+
     rank = np.arange(len(node)) - np.searchsorted(node, node)
     fullest_leaf = np.ones(n_trees, np.int64)
     np.maximum.at(fullest_leaf, weight_tree, rank + 1)

@@ -16,7 +16,7 @@ from ort_treeop.conversion.readers.catboost.live import asker, export_json, load
 from ort_treeop.conversion.readers.catboost.losses import LOSSES, Kind
 from ort_treeop.conversion.readers.catboost.lost_tables import refuse_lost_tables
 from ort_treeop.conversion.readers.catboost.schema import check_known, version_of
-from ort_treeop.conversion.readers.catboost.trees import nested_tree, oblivious_tree
+from ort_treeop.conversion.readers.catboost.trees import nested_trees, oblivious_trees
 from ort_treeop.conversion.readers.known import written_by
 from ort_treeop.conversion.readers.live import live_answers, refuse_overrides
 from ort_treeop.conversion.readers.parsing import (
@@ -94,9 +94,9 @@ def _read_trees(
     base = np.full(n_scores, -np.inf)
     base[targets] = bias if bias.any() else 0
 
-    read_tree = oblivious_tree if oblivious else nested_tree
+    read_trees = oblivious_trees if oblivious else nested_trees
     forest = Forest.from_trees(
-        (read_tree(tree, features, targets) for tree in trees[: options.kept_rounds(len(trees))]),
+        read_trees(trees[: options.kept_rounds(len(trees))], features, targets),
         n_targets=n_scores,
         n_features=features.width,
         precision="float32",

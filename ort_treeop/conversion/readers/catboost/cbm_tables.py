@@ -10,57 +10,25 @@ its size. The model and the tables are FlatBuffers, whose fields are numbered in
 
 import collections
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+
+from ort_treeop.conversion.readers.catboost.flatbuffers import (
+    FlatTable,
+    follow,
+    model_trees,
+    number_at,
+)
 
 _SLOT = np.dtype([("key", "<u8"), ("row", "<u4")])
 _EMPTY_KEY = 2**64 - 1
 _MEAN = np.dtype([("sum", "<f4"), ("count", "<i4")])
 
 
-class _FlatBufferTable(NamedTuple):
-    """Read the numbered fields of one FlatBuffers table."""
-
-    data: bytes
-    start: int
-
-    def integer(self, field: int, dtype: DTypeLike = "<i4") -> int:
-        place = self._place(field)
-        return _number(self.data, place, dtype) if place else 0
-
-    def record(self, field: int) -> "_FlatBufferTable":
-        return _FlatBufferTable(self.data, _follow(self.data, self._place(field)))
-
-    def records(self, field: int) -> list["_FlatBufferTable"]:
-        count, first = self._extent(field)
-        return [
-            _FlatBufferTable(self.data, _follow(self.data, first + 4 * n)) for n in range(count)
-        ]
-
-    def array(self, field: int, dtype: DTypeLike) -> NDArray[Any]:
-        return np.frombuffer(self.data, dtype, *self._extent(field))
-
-    def _extent(self, field: int) -> tuple[int, int]:
-        """Give a vector's length, and where its items begin."""
-        if not (place := self._place(field)):
-            return 0, 0
-        place = _follow(self.data, place)
-        return _number(self.data, place, "<u4"), place + 4
-
-    def _place(self, field: int) -> int:
-        """Give the position of a field, or 0 if it is left out."""
-        index = self.start - _number(self.data, self.start, "<i4")
-        if 4 + 2 * field >= _number(self.data, index, "<u2"):
-            return 0
-        offset = _number(self.data, index + 4 + 2 * field, "<u2")
-        return offset and self.start + offset
-
-
 def restore_tables(document: dict[str, Any], cbm: bytes) -> None:
     """Give each CTR of the JSON `document` its own table, where several share a name."""
-    trees = _FlatBufferTable(cbm, _follow(cbm, 8)).record(1)
+    trees = model_trees(cbm)
     keys = [_key(feature.record(0).record(0)) for feature in trees.records(7)]
     pairs = list(zip(document["features_info"]["ctrs"], keys, strict=True))
     claims = collections.defaultdict(set)
@@ -74,21 +42,21 @@ def restore_tables(document: dict[str, Any], cbm: bytes) -> None:
                 document["ctr_data"][name] = _as_json(tables[key], ctr["ctr_type"])
 
 
-def _tables(cbm: bytes) -> Iterator[_FlatBufferTable]:
-    place = 8 + _number(cbm, 4, "<u4")
-    count, place = _number(cbm, place, "<u4"), place + 4
+def _tables(cbm: bytes) -> Iterator[FlatTable]:
+    place = 8 + number_at(cbm, 4, "<u4")
+    count, place = number_at(cbm, place, "<u4"), place + 4
     for _ in range(count):
-        yield _FlatBufferTable(cbm, _follow(cbm, place + 4))
-        place += 4 + _number(cbm, place, "<u4")
+        yield FlatTable(cbm, follow(cbm, place + 4))
+        place += 4 + number_at(cbm, place, "<u4")
 
 
-def _key(base: _FlatBufferTable) -> tuple[bytes | int, ...]:
+def _key(base: FlatTable) -> tuple[bytes | int, ...]:
     """Identify a table by its categories, numeric splits, one-hot splits, type and number."""
     parts = (base.record(0).array(*field).tobytes() for field in enumerate(("V4", "V8", "V8")))
     return (*parts, base.integer(1, "i1"), base.integer(2))
 
 
-def _as_json(table: _FlatBufferTable, kind: str) -> dict[str, Any]:
+def _as_json(table: FlatTable, kind: str) -> dict[str, Any]:
     slots, cells = table.array(1, "u1").view(_SLOT), table.array(2, "u1")
     slots = slots[slots["key"] != _EMPTY_KEY]
     if kind.endswith("MeanValue"):
@@ -102,11 +70,3 @@ def _as_json(table: _FlatBufferTable, kind: str) -> dict[str, Any]:
         "hash_stride": 1 + (2 if counts.ndim == 1 else counts.shape[1]),
         "counter_denominator": table.integer(3),
     }
-
-
-def _number(data: bytes, place: int, dtype: DTypeLike) -> int:
-    return int(np.frombuffer(data, dtype, 1, place)[0])
-
-
-def _follow(data: bytes, place: int) -> int:
-    return place + _number(data, place, "<u4")

@@ -10,6 +10,7 @@ import numpy as np
 
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.catboost.cbm_tables import restore_tables
+from ort_treeop.conversion.readers.catboost.cbm_trees import restore_trees, with_first_tree
 from ort_treeop.conversion.readers.live import Ask
 from ort_treeop.conversion.readers.parsing import reading
 from ort_treeop.errors import TreeOpError, require
@@ -41,10 +42,14 @@ def load_cbm(data: bytes) -> Any:
 
 
 def export_json(model: Any) -> Any:
-    document = _document(model)
-    if document.get("ctr_data"):
-        with reading("CatBoost"):
-            restore_tables(document, _saved(model, "cbm"))
+    cbm = _saved(model, "cbm")
+    shorter = with_first_tree(cbm)
+    document = _document(model if shorter is None else load_cbm(shorter))
+    with reading("CatBoost"):
+        if shorter is not None:
+            restore_trees(document, cbm)
+        if document.get("ctr_data"):
+            restore_tables(document, cbm)
     return document
 
 

@@ -1,37 +1,71 @@
 """Read CatBoost's two kinds of tree from its JSON format."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ort_treeop.conversion.readers.catboost.features import FeaturesInfo
-from ort_treeop.conversion.readers.parsing import flatten, floats, singles
+from ort_treeop.conversion.readers.parsing import flatten, floats, joined, singles
 from ort_treeop.forest.forest import LEAF, Mode, TreeArrays
 
-_NO_TEST = (0, Mode.GT, 0.0, False)
+_Test = tuple[int, Mode, float, bool]
+_NO_TEST: _Test = (0, Mode.GT, 0.0, False)
 
 
-def oblivious_tree(
-    tree: dict[str, Any], features: FeaturesInfo, targets: NDArray[np.int64]
+def oblivious_trees(
+    trees: list[Any], features: FeaturesInfo, targets: NDArray[np.int64]
+) -> Iterator[TreeArrays]:
+    """Read symmetric trees, together for as long as they are of one depth."""
+    tests: dict[int, _Test] = {}  # The trees of a .cbm file share their splits.
+
+    def test(split: dict[str, Any]) -> _Test:
+        return tests.get(id(split)) or tests.setdefault(id(split), features.test(split))
+
+    for (depth, has_weights), run in itertools.groupby(trees, _form):
+        alike = list(run)
+        # Split `k` gives bit `k` of the leaf's number, so the last is the root.
+        own = [(*map(test, reversed(tree.get("splits") or [])), _NO_TEST) for tree in alike]
+        yield _of_one_depth(alike, list(itertools.chain(*own)), depth, has_weights, targets)
+
+
+def _form(tree: dict[str, Any]) -> tuple[int, bool]:
+    weights = tree.get("leaf_weights")
+    return len(tree.get("splits") or []), isinstance(weights, np.ndarray) or bool(weights)
+
+
+def _of_one_depth(
+    trees: list[Any], tests: list[_Test], depth: int, has_weights: bool, targets: NDArray[np.int64]
 ) -> TreeArrays:
-    """Read a symmetric tree. Split `k` gives bit `k` of the leaf's number; the last is the root."""
-    tests = [features.test(split) for split in reversed(tree.get("splits") or [])]
-    n_leaves = 2 ** min(len(tests), 64)
-    leaves = floats(tree["leaf_values"], "leaf_values", n_leaves * len(targets))
+    count, n_leaves = len(trees), 2 ** min(depth, 64)
+
+    def field(name: str, width: int) -> NDArray[np.float64]:
+        return joined(floats, [tree[name] for tree in trees], name, [n_leaves * width] * count)
+
+    leaves = field("leaf_values", len(targets))
     nodes = np.arange(2 * n_leaves - 1)
-    level = np.repeat(np.arange(len(tests) + 1), 2 ** np.arange(len(tests) + 1))
-    true_child = np.where(nodes < n_leaves - 1, 2 * nodes + 2, LEAF)
-    result = _tree(true_child, true_child - 1, [*tests, _NO_TEST], level, leaves, targets)
-    result.node_id = np.maximum(nodes - (n_leaves - 1), -1)
-    if tree.get("leaf_weights"):
-        weights = floats(tree["leaf_weights"], "leaf_weights", n_leaves)
-        levels = (weights.reshape(2**depth, -1).sum(axis=1) for depth in range(len(tests) + 1))
-        result.cover = np.concatenate(list(levels))
+    level = np.repeat(np.arange(depth + 1), 2 ** np.arange(depth + 1))
+    test_of_node = np.add.outer(np.arange(count) * (depth + 1), level).ravel()
+    true_child = np.tile(np.where(nodes < n_leaves - 1, 2 * nodes + 2, LEAF), count)
+    result = _tree(true_child, true_child - 1, tests, test_of_node, leaves, targets)
+    result.sizes = np.full(count, len(nodes))
+    result.node_id = np.tile(np.maximum(nodes - (n_leaves - 1), -1), count)
+    if has_weights:
+        weights = field("leaf_weights", 1)
+        levels = [weights.reshape(count, 2**n, -1).sum(axis=2) for n in range(depth + 1)]
+        result.cover = np.concatenate(levels, axis=1).ravel()
     return result
 
 
-def nested_tree(
+def nested_trees(
+    trees: list[Any], features: FeaturesInfo, targets: NDArray[np.int64]
+) -> Iterator[TreeArrays]:
+    return (_nested_tree(root, features, targets) for root in trees)
+
+
+def _nested_tree(
     root: dict[str, Any], features: FeaturesInfo, targets: NDArray[np.int64]
 ) -> TreeArrays:
     """Read a tree that was grown with the policy Depthwise or Lossguide."""
@@ -66,7 +100,7 @@ def _leaf_numbers(left: list[int], right: list[int]) -> NDArray[np.int64]:
 def _tree(
     true_child: NDArray[np.int64],
     false_child: ArrayLike,
-    tests: list[tuple[int, Mode, float, bool]],
+    tests: list[_Test],
     test_of_node: NDArray[np.int64],
     leaves: NDArray[np.float64],
     targets: NDArray[np.int64],
@@ -81,6 +115,6 @@ def _tree(
         threshold=singles(threshold, "border")[test_of_node],
         value=value,
         target=targets,
-        mode=np.array(mode)[test_of_node],
+        mode=np.array(mode, np.uint8)[test_of_node],
         missing_true=np.array(nan_passes)[test_of_node],
     )
