@@ -143,6 +143,8 @@ def commanding(contest: RealContest, batches: Sequence[int]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         data, output = Path(folder, "rows.csv"), Path(folder, "scores.csv")
         arguments = ["predict", contest.case.path(), data, "--threads", "1", "-o", output]
+        if table.has_categories and contest.case.trainer is trainers.LIGHTGBM:
+            arguments += ["--categories", ",".join(table.categories)]
         for batch in batches:
             rows = contest.pool[:batch]
             pd.DataFrame(rows).to_csv(data, index=False, header=table.has_categories, na_rep="NaN")

@@ -55,7 +55,9 @@ class _Singles:
 class RealContest:
     def __init__(self, case: RealModel) -> None:
         self.case, self.model, self.pool = case, case.model(), case.table.pool
-        self.predictor = Predictor(case.path(), threads=1)
+        # LightGBM's file need not say which columns are categories, and a record does not either.
+        example = self.pool[:100] if case.trainer is trainers.LIGHTGBM else None
+        self.predictor = Predictor(case.path(), threads=1, example=example)
 
     def with_plain_columns(self) -> "RealContest":
         """The same contest on columns of text or integers, in place of pandas categories."""
