@@ -78,27 +78,27 @@ void Evaluator::add_row_by_row(Range chunks, const Rows& rows, Sums sums) const 
   if (own.last < chunks.last) walk({own.last, chunks.last}, rows, sums);
 }
 
-// With many rows, one chunk at a time; with few, as many chunks as keep the walker busy.
+// Each call takes as many chunks as keep the walker busy.
 void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
   note_use(Engine::kWalker);
   uint32_t codes[kMostWalks];
+  // The walker counts a call's values in 32 bits.
+  const size_t most_rows =
+      std::min({rows.count, size_t{kMostWalkedRows}, 1 + (size_t{1} << 31) / (rows.columns + 1)});
   for (Range some{chunks.first, chunks.first + 1}; some.first < chunks.last;
        some.first = some.last++) {
     while (some.last < chunks.last &&
-           plan_.weights.shapes_of({some.first, some.last + 1}).size() * rows.count <= kMostWalks) {
+           plan_.weights.shapes_of({some.first, some.last + 1}).size() * most_rows <= kMostWalks) {
       ++some.last;
     }
     const Range shapes = plan_.weights.shapes_of(some);
-    // The walker counts a call's values in 32 bits.
-    const size_t step = std::min({kMostWalks / shapes.size(), size_t{kMostWalkedRows},
-                                  1 + (size_t{1} << 31) / (rows.columns + 1)});
-    Foresight foresight = foresee(some, rows.count);
+    const size_t step = std::min(kMostWalks / shapes.size(), most_rows);
     for (size_t row = 0; row < rows.count; row += step) {
       const Rows batch = rows.slice(row, step);
       // Repeated rows, such as empty ones, are where an engine that branches is at its best.
       const bool are_same =
           batch.columns <= kComparedColumns * shapes.size() && batch.are_all_the_same();
-      isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes, foresight);
+      isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes);
       for (size_t shape = are_same ? shapes.size() : 0; shape-- > 0;) {
         std::fill_n(codes + shape * batch.count, batch.count, codes[shape]);
       }
@@ -106,15 +106,6 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
                                sums.from_row(row));
     }
   }
-}
-
-Foresight Evaluator::foresee(Range chunks, size_t rows) const {
-  if (plan_.walker.bytes() <= kCachedTableBytes) return {};
-  const Range shapes = plan_.weights.shapes_of(chunks);
-  // Only so many walks read most of the trees' cache lines.
-  if (rows * shapes.size() * 2 * kCacheLine < plan_.walker.memory_of(shapes).size) return {true};
-  const Chunk& next = plan_.weights.chunks[chunks.last % plan_.weights.chunks.size()];
-  return {false, plan_.walker.memory_of(next.shapes), plan_.weights.memory_of(next)};
 }
 
 void Evaluator::note_use(Engine engine) const {

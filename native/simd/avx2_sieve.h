@@ -43,7 +43,7 @@ class Avx2Sieve {
 
  private:
   static TREEOP_INLINE __m256i load(const uint32_t* words) {
-    return _mm256_load_si256(reinterpret_cast<const __m256i*>(words));
+    return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(words));
   }
   __m256i places_;
 };

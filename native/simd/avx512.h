@@ -3,6 +3,7 @@
 
 #include "base/hints.h"
 #include "simd/avx2.h"
+#include "simd/avx512_sieve.h"
 #include "simd/mask.h"
 #include "simd/x86.h"
 
@@ -208,7 +209,7 @@ struct Avx512 {
   template <class Value>
   using Lanes = Avx512Lanes<Value>;
   static constexpr size_t kHeldRows = 64;
-  using Sieve = Avx2Sieve;
+  using Sieve = Avx512Sieve;
 
   template <size_t kUnits>
   using Doubles = Avx2::Doubles<kUnits>;
@@ -243,7 +244,11 @@ struct Avx512 {
 
   template <class Address>
   static TREEOP_INLINE void gather_pairs(Address at, void* firsts, void* seconds) {
-    Avx2::gather_pairs(at, firsts, seconds);
+    const Bits low = gather<8>(at);
+    const Bits high = gather<8>([at](size_t i) TREEOP_INLINE_LAMBDA { return at(i + 8); });
+    const Bits evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    store(firsts, _mm512_permutex2var_epi32(low, evens, high));
+    store(seconds, _mm512_permutex2var_epi32(low, either(evens, _mm512_set1_epi32(1)), high));
   }
 
   static constexpr size_t kSpreadRows = kWordRows;

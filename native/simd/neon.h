@@ -144,7 +144,7 @@ struct Neon {
   template <size_t kUnits>
   using Doubles = Portable::Doubles<kUnits>;
 
-  using Sieve = void;
+  using Sieve = PortableSieve;
 
   using Bits = uint64x2_t;
   using Logic128 = Neon;

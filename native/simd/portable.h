@@ -6,6 +6,7 @@
 
 #include "base/hints.h"
 #include "simd/mask.h"
+#include "simd/portable_sieve.h"
 #include "simd/word.h"
 
 namespace treeop::TREEOP_ISA {
@@ -118,8 +119,8 @@ struct Portable {
   using Lanes = PortableLanes<Value>;
   // How many rows' sums, or searches, fit in registers.
   static constexpr size_t kHeldRows = 8;
-  // What moves some of a vector's numbers to its front, if anything does: see avx2_sieve.h.
-  using Sieve = void;
+  // What moves some of a vector's numbers to its front: see avx2_sieve.h.
+  using Sieve = PortableSieve;
 
   // The running sum of vector leaves of kUnits * kVectorUnit weights.
   template <size_t kUnits>
@@ -172,13 +173,17 @@ struct Portable {
     return {word(0), word(1)};
   }
 
-  // Writes the first and the second 4 bytes that lie at each of at(0) to at(7).
+  // Writes the first and the second 4 bytes that lie at each of at(0) to at(7), or to at(15) on
+  // AVX-512.
   template <class Address>
   static TREEOP_INLINE void gather_pairs(Address at, void* firsts, void* seconds) {
+    uint32_t words[2][8];
     for (size_t i = 0; i < 8; ++i) {
-      std::memcpy(static_cast<char*>(firsts) + 4 * i, at(i), 4);
-      std::memcpy(static_cast<char*>(seconds) + 4 * i, at(i) + 4, 4);
+      std::memcpy(&words[0][i], at(i), 4);
+      std::memcpy(&words[1][i], at(i) + 4, 4);
     }
+    std::memcpy(firsts, words[0], sizeof words[0]);
+    std::memcpy(seconds, words[1], sizeof words[1]);
   }
 
   // Writes a byte for each of so many rows from `word`, whose bit j is the row's bit in planes[j].

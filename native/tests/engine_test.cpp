@@ -95,6 +95,43 @@ TEST_CASE("every path gives the spec's answer for oblivious trees, on any number
   }
 }
 
+TEST_CASE("the walker gives the spec's answer for forests that are too large for the cache") {
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    CAPTURE(seed);
+    const Choose choose = seeded(seed);
+    Recipe recipe;
+    recipe.input = seed == 5 ? Element::kDouble : Element::kFloat;
+    recipe.trees = 40;
+    recipe.most_splits = 9000;
+    recipe.columns = std::array<size_t, 3>{3, 70, kMostTopColumns + 99}.at(seed % 3);
+    recipe.targets = std::array<size_t, 3>{1, 4, 30}.at(seed / 2);
+    recipe.is_balanced = seed == 1;
+    Draft model = grow(recipe, choose);
+    // Without sets, a step takes a shorter way.
+    for (DraftNode& node : model.nodes) {
+      if (seed % 2 == 1 && node.mode > Mode::kGt) node.mode = Mode::kLeq;
+    }
+    if (seed % 2 == 1) model.sets = {};
+    MemoryAttributes attributes = as_v5(model);
+    const Forest forest = read_v5(attributes, recipe.input);
+    const auto values = make_rows(recipe, 600, choose);
+    const Input input(recipe.input, values, recipe.columns);
+    const Element output = forest.scoring.output;
+    const Bytes expected = without_negative_zero(
+        output, encode(output, scores_by_the_spec(model, values, recipe.columns)));
+    for (const InstructionSet* isa : available_instruction_sets()) {
+      CAPTURE(std::string(isa->name));
+      const Evaluator evaluator(forest, {isa, Engine::kWalker});
+      REQUIRE(!evaluator.plan().walker.leaves.empty());
+      for (const size_t batch : {1, 3, 21, 100, 600}) {
+        CAPTURE(batch);
+        CHECK(
+            (without_negative_zero(output, run(evaluator, input.rows, batch).scores) == expected));
+      }
+    }
+  }
+}
+
 TEST_CASE("every path gives the spec's answer for the legacy regressor") {
   for (uint64_t seed = 1000; seed < 1060; ++seed) {
     CAPTURE(seed);

@@ -42,6 +42,7 @@ Plan make_plan(const Forest& forest, Options options) {
   const Shapes structure(forest);
   std::vector<Shape> shapes = structure.group();
   Plan plan{arrange_weights(forest, structure, shapes), lay_out_walker(forest, structure, shapes)};
+  if (plan.walker.bytes() > kCachedTableBytes) plan.walker.leaves = plan.weights.leaf_tables();
   plan.slots = std::max(plan.weights.slots, forest.scoring.outputs());
   const double per_slot = forest.scoring.transform == Transform::kNone ? 1 : 5;
   plan.cycles_to_score_a_row = per_slot * static_cast<double>(plan.slots) + 4;

@@ -176,6 +176,29 @@ class Storer {
 
 }  // namespace
 
+std::vector<LeafTable> Weights::leaf_tables() const {
+  std::vector<LeafTable> tables(first_leaf.size());
+  for (const Chunk& chunk : chunks) {
+    const auto table_at = [&](size_t offset, size_t width) {
+      return chunk.has_doubles ? LeafTable{doubles.data() + offset, width * sizeof(double)}
+                               : LeafTable{floats.data() + offset, width * sizeof(float)};
+    };
+    for (uint32_t shape = chunk.shapes.first; shape < chunk.shapes.last; ++shape) {
+      if (chunk.storage == Storage::kVectors) {
+        tables[shape] = table_at(first_leaf[shape], vector_width());
+      } else if (chunk.storage == Storage::kVotes) {
+        tables[shape] = {votes.starts.data() + first_leaf[shape], sizeof(uint32_t)};
+      }
+    }
+    for (uint32_t run = chunk.runs.first; run < chunk.runs.last; ++run) {
+      for (uint32_t term = runs[run].terms.first; term < runs[run].terms.last; ++term) {
+        tables[chunk.shapes.first + terms[term].shape] = table_at(terms[term].table, 1);
+      }
+    }
+  }
+  return tables;
+}
+
 void store_weights(const Forest& forest, const Shapes& structure,
                    const std::vector<SurveyedShape>& shapes, Weights& weights) {
   Storer(forest, structure, shapes, weights).run();

@@ -69,6 +69,13 @@ struct Segment {
   uint32_t first_slot = 0;
 };
 
+// What the sums read first for a shape's leaf lies at `first + code * stride`. It is only a hint,
+// with which the walker fetches that memory ahead.
+struct LeafTable {
+  const void* first = nullptr;
+  size_t stride = 0;
+};
+
 struct Weights {
   std::vector<Chunk> chunks;
   std::vector<Segment> segments;  // The first one has a slot for every target.
@@ -92,10 +99,7 @@ struct Weights {
   [[nodiscard]] Range shapes_of(Range some_chunks) const {
     return {chunks[some_chunks.first].shapes.first, chunks[some_chunks.last - 1].shapes.last};
   }
-  [[nodiscard]] Memory memory_of(const Chunk& chunk) const {
-    return chunk.has_doubles ? memory_in(doubles, chunk.tables.first, chunk.tables.size())
-                             : memory_in(floats, chunk.tables.first, chunk.tables.size());
-  }
+  [[nodiscard]] std::vector<LeafTable> leaf_tables() const;  // By shape.
   [[nodiscard]] size_t bytes() const {
     return bytes_in(chunks, segments, runs, terms, floats, doubles, double_halves, votes.items,
                     votes.starts, first_leaf);
