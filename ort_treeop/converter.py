@@ -13,10 +13,11 @@ from ort_treeop.columns.types import UnknownTypesError, require_known_types
 from ort_treeop.conversion import rewrite
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.sources import naming, open_source, read_source
-from ort_treeop.conversion.writer.lower import ANSWERS, MARGINS, Target, lower
+from ort_treeop.conversion.writer.lower import ANSWERS, MARGINS, FreeTextError, Target, lower
 from ort_treeop.data.rows import ExampleRows
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import stored_version
+from ort_treeop.predictor import Predictor
 from ort_treeop.serving import declarations
 from ort_treeop.serving.loaded import LoadedModel
 from ort_treeop.serving.makers import EXPLAINING, Request
@@ -106,15 +107,20 @@ def convert(
     return file
 
 
-def load_model(source: Any, *, allow_pickle: bool = False) -> onnx.ModelProto:
-    """Return an ONNX model or file as it is, and convert any other source with the defaults."""
+def load_model(source: Any, *, allow_pickle: bool = False, example: Any = None) -> onnx.ModelProto:
+    """Give a graph for the commands that only look at it: an ONNX model as it is, or else ours."""
     opened = open_source(source, allow_pickle)
-    if opened.predictor is not None:
-        return opened.predictor._loaded.to_onnx()
     try:
-        return opened.content if opened.reader is None else convert(opened)
-    except UnknownTypesError:  # The commands only look at the graph, and hand it to nobody.
-        return convert(opened, dtype=np.float64)
+        if opened.predictor is not None:
+            return opened.predictor._loaded.to_onnx()
+        try:
+            return opened.content if opened.reader is None else convert(opened, example=example)
+        except UnknownTypesError:
+            return convert(opened, dtype=np.float64)
+    except FreeTextError:
+        model = Predictor(opened, threads=1, example=example)._loaded.maker.model()
+        assert model is not None
+        return lower(model, Target(takes_terms=True))
 
 
 def _rewritten(

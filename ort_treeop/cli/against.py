@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from ort_treeop.cli import options
 from ort_treeop.cli.reports import Report
 from ort_treeop.conformance.report import printable
+from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.sources import open_source
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import atomic_output
 from ort_treeop.tools.compare import answers, recording
@@ -31,9 +34,9 @@ def compare(arguments: argparse.Namespace, report: Report) -> bool:
     if past and (arguments.data or arguments.rows):
         raise TreeOpError("a recording holds its own rows, so it takes no --data or --rows")
     with atomic_output(arguments.record) if arguments.record else contextlib.nullcontext() as draft:
-        sides = [our_side(arguments.model, arguments.absent, arguments.allow_pickle)]
-        if path and not past:
-            sides.append(other_side(path, arguments.absent, arguments.allow_pickle))
+        sides = open_sides(
+            arguments, [arguments.model, path] if path and not past else [arguments.model]
+        )
         isa = next((kernel.isa for kernel in sides[0].loaded.sessions.kernels()), None)
         made_with = provenance(isa, model=arguments.model, against=path, data=arguments.data)
         report.fields |= made_with
@@ -53,6 +56,18 @@ def compare(arguments: argparse.Namespace, report: Report) -> bool:
     if arguments.record:
         report.line("Recorded", str(arguments.record))
     return not path or _judge(rows[-1], found[0], found[1], arguments.tolerance, report)
+
+
+def open_sides(arguments: argparse.Namespace, paths: Sequence[Path]) -> list[Side]:
+    """Open the model, and any other. The example serves each of them that must be converted."""
+    sources = [open_source(path, arguments.allow_pickle) for path in paths]
+    converted = [each for each in sources if each.reader is not None] or sources
+    sides = []
+    for path, source, make in zip(paths, sources, (our_side, other_side), strict=False):
+        is_converted = any(source is each for each in converted)
+        example = options.read_example(arguments, source, Options()) if is_converted else None
+        sides.append(make(path, source, arguments.absent, example))
+    return sides
 
 
 def _name_sides(

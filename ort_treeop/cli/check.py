@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.cli.options import add_allow_pickle, check_timeout
+from ort_treeop.cli.options import add_allow_pickle, add_example, check_timeout, load_graph
 from ort_treeop.cli.reports import add_json, reporting
 from ort_treeop.conformance import report
 from ort_treeop.conformance.audit import InvalidModelError, audit_model, without_mended_faults
@@ -20,9 +20,8 @@ from ort_treeop.conformance.cases import named_cases
 from ort_treeop.conformance.export import export_cases
 from ort_treeop.conformance.faults import SEEN_ON, is_listed_release
 from ort_treeop.conformance.runner import Results, run_side_by_side
-from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
-from ort_treeop.files import atomic_output
+from ort_treeop.files import atomic_output, protect_inputs
 from ort_treeop.tools.provenance import provenance
 
 EXIT_FAILED = 1
@@ -68,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write the cases in ONNX's backend test layout, and run nothing",
     )
+    add_example(parser)
     add_allow_pickle(parser)
 
 
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     _settle(arguments)
     if arguments.export:
         if arguments.model:
-            model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
+            model = load_graph(arguments)
             cases = [audit.case for audit in audit_model(model, arguments.timeout)]
         else:
             cases = named_cases(arguments.only)
@@ -112,6 +112,10 @@ def _settle(arguments: argparse.Namespace) -> None:
     if arguments.timeout is None:
         arguments.timeout = MODEL_TIME_LIMIT if arguments.model else CASE_TIME_LIMIT
     check_timeout(arguments.timeout)
+    if arguments.example and not arguments.model:
+        raise TreeOpError("--example is for converting a model, so name one")
+    for output in (arguments.json, arguments.junit):
+        protect_inputs(output, arguments.example)
     paths = [
         os.path.realpath(path)
         for path in (arguments.model, arguments.json, arguments.junit)
@@ -147,7 +151,7 @@ def _check_runtimes(arguments: argparse.Namespace) -> _Outcome:
 
 
 def _check_model(arguments: argparse.Namespace) -> _Outcome:
-    model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
+    model = load_graph(arguments)
     about: dict[str, Any] = {"model": str(arguments.model), "valid": True}
     try:
         audits = without_mended_faults(audit_model(model, arguments.timeout), arguments.timeout)

@@ -11,8 +11,8 @@ import onnx
 
 from ort_treeop.cli import against, options
 from ort_treeop.cli.reports import Report, add_json, reporting
+from ort_treeop.columns.terms import is_terms_input
 from ort_treeop.conversion.rewrite import with_repair
-from ort_treeop.converter import load_model
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import protect_inputs
 from ort_treeop.forest.nodes import tree_nodes
@@ -23,7 +23,7 @@ from ort_treeop.serving.makers.converted_file import explaining_outputs
 from ort_treeop.serving.signature import widest_row
 from ort_treeop.stored.files import open_file, with_matrix_input
 from ort_treeop.tools.compare.data import read_feeds
-from ort_treeop.tools.compare.rows import DEFAULT_ROWS
+from ort_treeop.tools.compare.rows import DEFAULT_ROWS, make_rows
 from ort_treeop.tools.compare.trial import TIME_LIMIT, Failure, Trial, fixed_batch, run_trial
 from ort_treeop.tools.provenance import provenance
 from ort_treeop.verify.probes.difference import DEFAULT_TOLERANCE, Difference, compare_output
@@ -80,6 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--extensions", action="store_true", help="load onnxruntime-extensions on both sides"
     )
+    options.add_example(parser)
     options.add_absent(parser)
     options.add_allow_pickle(parser)
     options.add_table_options(parser)
@@ -92,7 +93,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise TreeOpError(f"--tolerance must be a number from 0, not {arguments.tolerance}")
     options.check_timeout(arguments.timeout)
     for output in (arguments.json, arguments.record):
-        protect_inputs(output, arguments.model, arguments.against, arguments.data)
+        protect_inputs(
+            output, arguments.model, arguments.against, arguments.data, arguments.example
+        )
     if (
         arguments.json
         and arguments.record
@@ -108,7 +111,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _compare_with_builtin(arguments: argparse.Namespace, report: Report) -> bool:
     """Return whether no row differs."""
-    model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
+    model = options.load_graph(arguments)
     if not tree_nodes(model) or not graph_inputs(model.graph):
         raise TreeOpError(f"{arguments.model} has no tree operator that takes rows")
     if not (arguments.data and arguments.data.suffix.lower() == ".npz"):
@@ -167,9 +170,15 @@ def _compare_with_builtin(arguments: argparse.Namespace, report: Report) -> bool
 def _feeds(model: onnx.ModelProto, probes: Probes, arguments: argparse.Namespace) -> Feeds:
     if arguments.data and _holds_feeds(model, arguments):
         return read_feeds(arguments.data, model)
-    if arguments.data:
-        loaded = LoadedModel(open_file(model, arguments.absent), 1)
-        rows = options.read_table(arguments.data, loaded, options.read_options(arguments))
+    has_text = any(map(is_terms_input, model.graph.input))
+    if arguments.data or has_text:
+        # Only Predictor counts a text's terms.
+        side = against.open_sides(arguments, [arguments.model])[0] if has_text else None
+        loaded = side.loaded if side else LoadedModel(open_file(model, arguments.absent), 1)
+        if side and not arguments.data:
+            rows = make_rows([side], arguments.rows).rows
+        else:
+            rows = options.read_table(arguments.data, loaded, options.read_options(arguments))
         parts = list(loaded.feeds(rows))
         feeds = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if not len(next(iter(feeds.values()))):

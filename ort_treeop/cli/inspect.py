@@ -6,8 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ort_treeop.cli.options import add_allow_pickle
-from ort_treeop.converter import load_model
+from ort_treeop.cli.options import add_allow_pickle, add_example, load_graph
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import protect_inputs
 from ort_treeop.stored.files import with_matrix_input
@@ -29,12 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B,...",
         help="names for the columns, as in a CSV header, if the model holds none",
     )
+    add_example(parser)
     add_allow_pickle(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     _check_options(arguments)
-    model = load_model(arguments.model, allow_pickle=arguments.allow_pickle)
+    model = load_graph(arguments)
     operators = read_operators(with_matrix_input(model), arguments.feature_names)
     if not operators:
         raise TreeOpError(f"{arguments.model} has no tree operator")
@@ -63,7 +63,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise TreeOpError(f"--depth must be 1 or more, not {arguments.depth}")
     else:
         drawing.output_format(arguments.output)
-        protect_inputs(arguments.output, arguments.model)
+        protect_inputs(arguments.output, arguments.model, arguments.example)
 
 
 def _draw(operators: Sequence[PlannedOperator], arguments: argparse.Namespace) -> None:

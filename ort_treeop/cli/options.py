@@ -5,10 +5,14 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from ort_treeop.conversion.model import Options
-from ort_treeop.conversion.sources import Source, naming, read_source
+import onnx
+
+from ort_treeop.conversion.model import Model, Options
+from ort_treeop.conversion.sources import Source, naming, open_source, read_source
 from ort_treeop.conversion.state import model_state
+from ort_treeop.converter import load_model
 from ort_treeop.data.files.batches import ReadOptions
+from ort_treeop.data.rows import ExampleRows
 from ort_treeop.errors import TreeOpError, require
 from ort_treeop.serving.loaded import LoadedModel
 from ort_treeop.serving.makers.model import ModelMaker
@@ -98,9 +102,33 @@ def read_example(arguments: argparse.Namespace, source: Source, options: Options
     with naming(source.path):
         if source.reader is None:
             raise TreeOpError("the option example does not apply to an ONNX model or a Predictor")
-    maker = ModelMaker(model_state(read_source(source, options)))
     reading = dataclasses.replace(read_options(arguments), keep=())
-    return read_table(arguments.example, LoadedModel(maker, 1), reading)
+    model = _first_conversion(source, options, arguments.example, reading)
+    return read_table(arguments.example, LoadedModel(ModelMaker(model_state(model)), 1), reading)
+
+
+def _first_conversion(source: Source, options: Options, path: Path, reading: ReadOptions) -> Model:
+    """Convert without the example, or if a Pipeline needs one, with a rough reading of it."""
+    require("pyarrow", extra="tables")
+    from ort_treeop.data.files.reading import format_of, read_draft
+
+    is_pipeline = source.reader is not None and source.reader.package == "sklearn"
+    # Only Parquet keeps the types of dates and floats, which decide what a Pipeline computes.
+    if not (is_pipeline and (reading.format or format_of(path)) == "parquet"):
+        try:
+            return read_source(source, options)
+        except TreeOpError:
+            if not is_pipeline:
+                raise
+    draft = read_draft(path, reading)
+    example = None if draft is None else ExampleRows(draft)
+    return read_source(source, dataclasses.replace(options, example=example))
+
+
+def load_graph(arguments: argparse.Namespace) -> onnx.ModelProto:
+    """Open the model of a command that looks at its graph."""
+    source = open_source(arguments.model, arguments.allow_pickle)
+    return load_model(source, example=read_example(arguments, source, Options()))
 
 
 def check_timeout(seconds: float) -> None:

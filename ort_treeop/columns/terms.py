@@ -60,7 +60,12 @@ def reads_terms(columns: Columns) -> bool:
 
 def computed_alone(columns: Columns) -> Columns:
     """Give the same values from nodes that, where they can, compute no other terms' columns."""
-    return side_by_side(_alone(first.node, positions) for first, positions in columns.runs)
+    return side_by_side(
+        _alone(first.node, places)
+        if reads_terms(first.node.columns)
+        else Columns([(first, places)])
+        for first, places in columns.runs
+    )
 
 
 def _alone(node: Node, positions: NDArray[np.intp]) -> Columns:

@@ -39,6 +39,9 @@ class SessionError(TreeOpError):
         self.action, self.reason = action, " ".join(reason.split())
 
     def __str__(self) -> str:
+        # A graph refuses a row by failing in a node that is named for the reason.
+        if refusal := re.search(r"Name:'Gather_\d+: (.*)' Status Message: indices", self.reason):
+            return f"a row is refused: {refusal[1]}"
         return f"ONNX Runtime cannot {self.action} the model: {self.reason}"
 
 

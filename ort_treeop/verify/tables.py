@@ -74,7 +74,8 @@ def for_trainer(rows: Any, metadata: Metadata) -> Any:
     columns = [table.read(position, 0, table.n_rows) for position in positions]
     library = frame_library()
     if library is None or metadata.feature_names is None:
-        return np.column_stack([_cells(column) for column in columns])
+        matrix = np.column_stack([_cells(column) for column in columns])
+        return matrix[:, 0] if takes_documents(metadata) else matrix
     # The boosters that keep lists of categories refuse text that has no category type.
     listed = {each.column: each for each in metadata.categories if each.arrays_hold != "values"}
     times = {t.column: codec_for(t) for t in metadata.categories if t.value_type in TIME_TYPES}
@@ -82,6 +83,8 @@ def for_trainer(rows: Any, metadata: Metadata) -> Any:
     for feature, column in zip(places, columns, strict=True):
         if feature in times:
             values = as_times(encode_cells(column, times[feature]), times[feature].table.value_type)
+            if column.values.dtype.kind in "mM":  # As a number, a time is a count of its unit.
+                values = values.astype(column.values.dtype)
             named[metadata.feature_names[feature]] = values, None
             continue
         categories = _distinct(column) if column.categorical or feature in listed else None

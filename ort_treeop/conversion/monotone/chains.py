@@ -128,22 +128,30 @@ def chain_behind(column: Column, typing: Typing) -> Chain | None:
 
 
 def exact_chain_behind(column: Column, forms: Sequence[bool], dtype: np.dtype) -> Chain | None:
-    """Walk back over the exact monotone steps, in a graph of these forms and this input type."""
-    path, found = list[Stage | Precision](), None
-    while column.node.precision != "scores" and FUNCTIONS[column.node.function].is_exact:
+    """Walk back over the exact monotone steps, in a graph of these forms and this input type.
+
+    It ends at an input or at a column with a name of its own, in whose units a user can read
+    thresholds, and stops at one that the user has named.
+    """
+    path, found, found_stages = list[Stage | Precision](), None, 0
+    is_typed = False  # It is known in which type the earliest stage computes.
+    while not column.alias and column.node.precision != "scores" and not column.node.inexact_step:
         stage, before = _step_back(column, forms.__getitem__)
-        if before is None or column.node.inexact_step or (stage and stage.is_partial):
+        if before is None or (stage and stage.is_partial):
+            break
+        if not FUNCTIONS[column.node.function].is_exact:
             break
         precision: Any = dtype.name if column.node.precision == "input" else column.node.precision
         path += [stage, precision] if stage else [precision]
-        column = before
-        if precision != "operands":  # Only then is it known in which type the later steps compute.
-            found = column, len(path)
-    if found is None:
-        return None
-    stages = _in_order(path[: found[1]], forms.__getitem__)
-    computes = any(stage.compute not in (_narrow, _widen) for stage in stages)
-    return Chain(found[0], stages, set(), None) if computes else None
+        column, is_typed = before, precision != "operands" or (is_typed and not stage)
+        n_stages = sum(isinstance(each, Stage) for each in path)
+        is_named = column.source is not None or column.node.names is not None
+        if is_typed and is_named and n_stages > found_stages:
+            found, found_stages = (
+                Chain(column, _in_order(path, forms.__getitem__), set(), None),
+                n_stages,
+            )
+    return found
 
 
 def _is_guard(column: Column) -> bool:

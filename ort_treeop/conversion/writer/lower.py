@@ -38,6 +38,10 @@ TREE_SUM = "tree_sum"
 ANSWERS = frozenset(["prediction", "label", "probabilities", "scores", REFUSED])
 
 
+class FreeTextError(TreeOpError):
+    """The model reads free text, so it has no file."""
+
+
 @dataclass(frozen=True)
 class Target:
     """This says which graph of a model to write."""
@@ -55,6 +59,8 @@ class Target:
     is_file: bool = True
     """If not, the graph is for Predictor's own session. It then needs the plugin, names no columns,
     and gives SHAP values in float64."""
+    takes_terms: bool = False
+    """Write a file even for free text. It takes the terms, so only our own tools can use it."""
     background: Background | None = None
     """Write only the output that `against_background` gives, besides any of the answers."""
 
@@ -113,8 +119,8 @@ def lower(model: Model, target: Target = Target()) -> onnx.ModelProto:
 
 def _check_input_kinds(metadata: Metadata, dtype: np.dtype, target: Target) -> None:
     kinds = {table.value_type for table in metadata.categories}
-    if "text" in kinds and target.is_file:
-        raise TreeOpError(
+    if "text" in kinds and target.is_file and not target.takes_terms:
+        raise FreeTextError(
             "ONNX cannot split text exactly as scikit-learn does, so this model has no ONNX file: "
             "give the Pipeline itself to Predictor, which can be pickled, or to ort-treeop predict"
         )

@@ -1,12 +1,15 @@
 """Read a data file of any format, as batches of rows for one model."""
 
+import csv
 import dataclasses
+import importlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
+import pyarrow.parquet
 
 from ort_treeop.conversion.sources import naming
 from ort_treeop.data.features import Features
@@ -50,7 +53,7 @@ def read_batches(data: Path, model: TargetModel, options: ReadOptions) -> Iterat
     """Yield the file's rows, in at least one batch."""
     if not data.exists():
         raise TreeOpError("there is no such file")
-    data_format = options.format or _format_of(data)
+    data_format = options.format or format_of(data)
     if data.is_dir() and data_format != "parquet":
         raise TreeOpError("only Parquet is read from a folder: name one file in it")
     if data_format == "libsvm" and options.first_index is None:
@@ -72,7 +75,24 @@ def read_rows(data: Path, model: TargetModel, options: ReadOptions) -> Any:
     return np.vstack([p.as_array() if isinstance(p, SparseTable) else p for p in parts])
 
 
-def _format_of(data: Path) -> str:
+def read_draft(data: Path, options: ReadOptions) -> Any:
+    """Read a table with the types that its cells suggest, or give None if that fails."""
+    data_format = options.format or format_of(data)
+    try:
+        if data_format == "parquet":
+            return pyarrow.parquet.read_table(data)
+        pandas = importlib.import_module("pandas")
+        if data_format == "jsonl":
+            return pandas.read_json(data, lines=True, convert_dates=False)
+        marks = {"decimal": options.decimal, "na_values": list(options.missing)}
+        return pandas.read_csv(
+            data, sep=options.delimiter, engine="python", encoding=options.encoding, **marks
+        )
+    except (ImportError, OSError, ValueError, LookupError, csv.Error, pyarrow.ArrowException):
+        return None
+
+
+def format_of(data: Path) -> str:
     suffix = Path(data.name.lower().removesuffix(".gz")).suffix
     if data.is_dir():
         return "parquet"

@@ -111,8 +111,8 @@ def _packed_rows(rows: Any) -> tuple[Arrays, dict[str, Any]]:
 
 def _unpacked_rows(arrays: Arrays, layout: dict[str, Any]) -> Any:
     if "shape" in layout:
-        count, width = layout["shape"]
-        return _restored(arrays["rows"]).reshape(count, width)
+        count, *width = layout["shape"]  # Texts are a vector.
+        return _restored(arrays["rows"]).reshape(count, *width[:1])
     columns = []
     for n, (_, categorical) in enumerate(zip(layout["names"], layout["categorical"], strict=True)):
         values, codes = _restored(arrays[f"values_{n}"]), arrays.get(f"codes_{n}")

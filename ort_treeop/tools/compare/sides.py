@@ -11,7 +11,7 @@ import numpy as np
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.sources import Source, naming, open_source, read_source
 from ort_treeop.conversion.state import model_state
-from ort_treeop.data.rows import as_table
+from ort_treeop.data.rows import ExampleRows, as_table
 from ort_treeop.errors import TreeOpError
 from ort_treeop.predictor import Predictor
 from ort_treeop.serving.loaded import LoadedModel
@@ -69,29 +69,25 @@ class Side:
         return answers.of_trainer(given, metadata, classes)
 
 
-def our_side(path: Path, absent: Absent | None, allow_pickle: bool) -> Side:
-    return _on_our_kernel(path, open_source(path, allow_pickle), absent)
+def our_side(path: Path, source: Source, absent: Absent | None, example: Any) -> Side:
+    loaded = Predictor(source, threads=1, absent=absent, example=example)._loaded
+    how = "run" if source.reader is None else "converted, and run"
+    return Side(path, f"{how} with the plugin", loaded)
 
 
-def other_side(path: Path, absent: Absent | None, allow_pickle: bool) -> Side:
+def other_side(path: Path, source: Source, absent: Absent | None, example: Any) -> Side:
     """A trainer answers for its own model, wherever it can."""
-    source = open_source(path, allow_pickle)
     if source.reader is None:
-        return _on_our_kernel(path, source, absent)
-    model = read_source(source, Options())  # We refuse a damaged file before its trainer meets it.
+        return our_side(path, source, absent, example)
+    options = Options(example=None if example is None else ExampleRows(example))
+    model = read_source(source, options)  # We refuse a damaged file before its trainer meets it.
     if not model.answers:
         try:
             live = load_with_trainer(source.reader.module, path)
-            model = read_source(open_source(live, allow_pickle=False), Options())
+            model = read_source(open_source(live, allow_pickle=False), options)
         except TreeOpError as reason:
             note = f"our conversion of it, NOT its trainer's answers ({reason})"
             return Side(path, note, LoadedModel(ModelMaker(model_state(model)), 1))
     version = getattr(sys.modules.get(source.reader.package or ""), "__version__", "")
     name = f"{source.reader.name} {version}".strip()
     return Side(path, f"{name} itself", LoadedModel(ModelMaker(model_state(model)), 1), model)
-
-
-def _on_our_kernel(path: Path, source: Source, absent: Absent | None) -> Side:
-    loaded = Predictor(source, threads=1, absent=absent)._loaded
-    how = "run" if source.reader is None else "converted, and run"
-    return Side(path, f"{how} with the plugin", loaded)

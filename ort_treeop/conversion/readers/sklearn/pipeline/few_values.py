@@ -62,13 +62,14 @@ def possible_values(
 
 def tabulating(function: np.ufunc, column: Column, inputs: Inputs) -> Callable[[Columns], Columns]:
     """Give a function as a table of NumPy's own results, which refuses any other value."""
+    name = function.__name__
     keys = possible_values(column, functools.partial(_whole_numbers, inputs))
     if keys is None:
         raise (TreeOpError if inputs.example else NoExampleError)(
-            f"{function.__name__} converts only on few values: on a part of a date, or on a column "
+            f"{name} converts only on few values: on a part of a date, or on a column "
             "that example= shows to hold whole numbers from 0 to 366"
         )
-    refusal = f"{NO_EXACT_ANSWER}: {function.__name__} needs 0, 1, ... 366 in {place_of(column)}"
+    refusal = f"{NO_EXACT_ANSWER}: {name} takes whole numbers from 0 to 366 in {place_of(column)}"
     refused = [False] * len(keys) + [True]
     with np.errstate(all="ignore"):
         table = [*function(keys), 0]

@@ -69,10 +69,11 @@ def _traced(
         result = transform(_stand_in(step, matrix, inputs))
         columns = _columns_of(result, inputs)
     except Exception as error:  # The user's code, and any library that it calls, may raise any.
-        raise (NoExampleError if isinstance(error, NoExampleError) else TreeOpError)(
-            f"cannot convert {subject}{_place(error)}: {error}. Write it with operations that "
-            "convert, or give it a converter with ort_treeop.register_converter"
-        ) from error
+        remedy = (
+            ". Write it with operations that convert, or give it a converter with "
+            "ort_treeop.register_converter"
+        ) * (not isinstance(error, NoExampleError))
+        raise TreeOpError(f"cannot convert {subject}{_place(error)}: {error}{remedy}") from error
     sparse = False if isinstance(result, TracedFrame) else matrix.sparse
     return Matrix(matrix.typing, Columns.of(columns), sparse)
 

@@ -225,6 +225,8 @@ class Traced(StandIn):
         if not isinstance(changes, Mapping):
             old = list(to_replace) if np.ndim(to_replace) else [to_replace]
             changes = dict(zip(old, value if np.ndim(value) else [value] * len(old), strict=True))
+        if isinstance(labels.first_given(self.trace.inputs.shown(self.column)), numbers.Real):
+            changes = {old: new for old, new in changes.items() if not isinstance(old, str)}
         texts = {old: new for old, new in changes.items() if isinstance(old, str)}
         if texts and all(isinstance(new, str) for new in changes.values()) and texts == changes:
             return self.with_column(relabelled(self.column, texts))
