@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ort_treeop.columns import curves
 from ort_treeop.columns.counters import write_counters
 from ort_treeop.columns.linear_leaves import write_linear_leaves
+from ort_treeop.errors import TreeOpError
 from ort_treeop.graphs.builder import Graph, Value
 
 
@@ -30,6 +31,8 @@ class Function(NamedTuple):
     """Its result does not depend on its operand's last digits, but for a rare value."""
     compute: Callable[..., float] | None = None
     """Gives the result for one number, which lets one-hot columns pass without being built."""
+    step: str | None = None
+    """The step of `graphs/formulas.py` that Predictor takes in place of the standard nodes."""
 
 
 def _node(operator: str, **traits: Any) -> Function:
@@ -160,6 +163,17 @@ def _interleaved_sums(graph: Graph, x: Value, count: int) -> Value:
     return graph.add("ReduceSum", by_round, graph.integers([1]), keepdims=0)
 
 
+def _interleaved_totals(graph: Graph, x: Value, count: int) -> Value:
+    return graph.interleaved_totals(x, (x.width or 0) // count, count)
+
+
+def _refuse_log1p(*_: Any) -> Value:
+    raise TreeOpError(
+        "ONNX cannot repeat the last digit of the logarithm in this objective's link function, "
+        "and a later part of the model compares it: give the model itself to Predictor"
+    )
+
+
 def _each_row(graph: Graph, x: Value, row: Any) -> Value:
     shape = graph.add("Concat", graph.add("Shape", x, end=1), graph.integers([1]), axis=0)
     return graph.add("Expand", np.reshape(row, (1, -1)), shape)
@@ -171,6 +185,9 @@ FUNCTIONS: dict[str, Function] = {
     "offsets": Function(None, False),
     "terms": Function(None, False),
     "trees": Function(None, False, settles=True),
+    "in_order": Function(None, False),
+    "c_exp": Function(None, step="Exp"),
+    "catboost_exp": Function(None, step="CatBoostExp"),
     "onnx": Function(None, False, is_exact=False),
     "choose": Function(None),
     "first": Function(None),
@@ -200,6 +217,7 @@ FUNCTIONS: dict[str, Function] = {
     "expm1": Function(_expm1, is_exact=False),
     "log": _node("Log", is_exact=False),
     "log1p": Function(_log1p, is_exact=False),
+    "c_log1p": Function(_refuse_log1p, step="Log1p"),
     "log2": _logarithm(2),
     "log10": _logarithm(10),
     "tanh": _node("Tanh", is_exact=False),
@@ -235,11 +253,14 @@ FUNCTIONS: dict[str, Function] = {
         lambda graph, x, table: graph.add("Gather", table, graph.as_vector(x)),
         operand_types={0: np.int64},
     ),
+    "take": Function(
+        lambda graph, x, table: graph.add("Gather", table, x), operand_types={0: np.int64}
+    ),
     "search_sorted": Function(curves.search_sorted),
     "interpolate": Function(curves.interpolate),
     "quantile_shares": Function(curves.quantile_shares),
     "counters": Function(write_counters, False),
-    "linear_leaves": Function(write_linear_leaves, False, settles=True),
+    "linear_leaves": Function(write_linear_leaves, False),
     "each_row": Function(_each_row, False),
     # Functions of whole rows.
     "matrix_product": Function(
@@ -249,6 +270,8 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "ordered_sums": Function(_ordered_sums, False),
     "interleaved_sums": Function(_interleaved_sums, False),
+    "interleaved_totals": Function(_interleaved_totals, False, step="Total"),
+    "largest": _reduction("ReduceMax")._replace(step="Largest"),
     "row_sum": _reduction("ReduceSum"),
     "row_max": _reduction("ReduceMax"),
     "row_squares": _reduction("ReduceSumSquare"),

@@ -36,6 +36,10 @@ and else float64."""
 OFFSETS = "offsets"
 """The choice of whether the graph takes the input `base_margin`, and the node of that input."""
 
+OWN_BITS = "own_bits"
+"""The choice of whether the graph repeats the trainer's arithmetic to the last bit. Predictor's
+graphs do. A file takes the quicker standard nodes, which are within the tolerance."""
+
 _UNSPOKEN = ("imputed ", "category of ", "index of ")
 """A later step's name leaves these out: `scaled age` reads better than both verbs."""
 _LONGEST_QUOTE = 16
@@ -282,10 +286,22 @@ def any_of(tests: Columns) -> Any:
 
 
 def choose(choice: bool | int | str, other: Columns, usual: Columns) -> Columns:
-    """Take the `other` columns if a choice that is known, numbered or `OFFSETS` says so."""
+    """Take the `other` columns if a choice that is known, numbered or named says so."""
     if isinstance(choice, bool):
         return other if choice else usual
     return Node("choose", (other, usual), len(usual), params={"choice": choice}).columns
+
+
+def row_total(columns: Columns, count: int = 1) -> Any:
+    """Add the columns from left to right. With a `count`, add up so many interleaved sets."""
+    if len(columns) == count:
+        return columns
+    return apply("interleaved_totals", columns, width=count, count=count)
+
+
+def inexact(columns: Columns, step: str) -> Any:
+    """Note that the last digits of these values may differ from the trainer's."""
+    return columns.named(None, inexact_step=step)
 
 
 def same_in_each_row(values: Any, like: Columns) -> Columns:

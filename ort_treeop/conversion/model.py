@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_treeop.columns.graph import Columns, Node, Precision, input_columns, substitution
+from ort_treeop.columns.graph import OWN_BITS, Columns, Node, Precision, input_columns, substitution
 from ort_treeop.columns.one_hot import sparing_one_hot
 from ort_treeop.columns.types import ColumnType, RowTypes
 from ort_treeop.conversion.tree_sum import Term, TreeSum
@@ -24,8 +24,8 @@ ChangedForest = tuple[Forest, Columns, Sequence[int] | None]
 ForestChange = Callable[[Forest, Columns], ChangedForest]
 
 Accuracy = Literal["usual", "float64", "trainer"]
-"""What a model needs of one that it holds: scores as a file gives them; scores in float64; or even
-the trainer's own rounding, since it would magnify a last digit."""
+"""What a model's file needs of one that it holds: the usual scores; scores in float64; or even a
+float32 trainer's own rounding, since it would magnify a last digit."""
 
 
 Head = dict[str, Columns]
@@ -82,6 +82,15 @@ class Model:
         model = self._substituted(input_columns(n_inputs), change_node)
         terms = tuple(map(change_term, model.tree_sum.terms))
         return dataclasses.replace(model, tree_sum=dataclasses.replace(model.tree_sum, terms=terms))
+
+    def with_own_bits(self) -> "Model":
+        """Give the model that has the trainer's own bits even in a file."""
+
+        def change(node: Node) -> Columns:
+            is_choice = node.function == "choose" and node.params["choice"] == OWN_BITS
+            return node.inputs[0] if is_choice else node.columns
+
+        return self._substituted(input_columns(self.metadata.n_features), change)
 
     def _substituted(self, columns: Columns, change: Callable[[Node], Columns]) -> "Model":
         mapped = substitution(self.roots, columns, change)

@@ -3,12 +3,21 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ort_treeop.columns.graph import OFFSETS, Columns, Node, Precision, apply, choose, input_columns
+from ort_treeop.columns.graph import (
+    OFFSETS,
+    OWN_BITS,
+    Columns,
+    Node,
+    Precision,
+    apply,
+    choose,
+    input_columns,
+)
 from ort_treeop.columns.links import Link, identity, sigmoid, sigmoid_of_negated, softmax
 from ort_treeop.conversion.model import Answers, Head, Model, Options
 from ort_treeop.conversion.tree_sum import Term, TreeSum
@@ -16,6 +25,25 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
 from ort_treeop.forest.limits import MAX_FEATURES, MAX_TARGETS, check_count
 from ort_treeop.metadata import Metadata, Scalar
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """Say how a trainer gets from the leaves to its answers, to the last bit."""
+
+    link: Link = identity
+    """From the margins, in place of the model's `slope` and `link`."""
+    precision: Literal["float32", "float64"] = "float64"
+    starts_at_base: bool = False
+    """Each tree is scaled and added to the base. If not, the scale and the base follow the sum."""
+    ranks_margins: bool = True
+    """The label goes by the margins, and not by the probabilities."""
+    after: Link | None = None
+    """In place of the model's own."""
+    margins: Callable[[Columns], Columns] | None = None
+    """Gives the margins from what the trees read, if they are no plain sum of the model's trees."""
+    head: Callable[[Columns], Head] | None = None
+    """Makes the whole head of the margins."""
 
 
 @dataclass
@@ -64,8 +92,8 @@ class TreeModel:
     """The type of the rows, if not the one in which the trainer compares."""
     precision: Precision = "scores"
     """The precision of the trees' sums."""
-    rounds_each_sum: bool = False
-    """The trees add to `base` one by one in float32, with no `after`, `divisor` or `scale`."""
+    arithmetic: Arithmetic | None = None
+    """The trainer's own, if we can repeat it."""
     leaf_shape: tuple[int, ...] | None = None
     """The shape of the trainer's leaf numbers for one row, if it is not `[trees]`."""
     after_unsupported: str = TreeSum.unsupported
@@ -93,21 +121,27 @@ class TreeModel:
             predict_ndim=1 if self.width == 1 else 2,
             proba_layout="matrix",
         )
-        return dataclasses.replace(self, metadata=metadata, slope=1.0, link=identity, head=None)
+        own = self.arithmetic and dataclasses.replace(self.arithmetic, link=identity, head=None)
+        return dataclasses.replace(
+            self, metadata=metadata, slope=1.0, link=identity, head=None, arithmetic=own
+        )
 
     def build(self) -> Model:
         columns, scale = self.columns or self.input, np.divide(self.scale, self.divisor)
         params: dict[str, Any] = {}
-        if self.rounds_each_sum:
-            params["running_from"] = self.base
-        elif self.metadata.answer_dtype == "float64" and self.after is identity:
+        if self.metadata.answer_dtype == "float64" and self.after is identity:
             params["wide_sum"] = scale, self.base
-        sums = self.after(sum_of_trees(self.forest, columns, self.precision, **params))
+        trees = sum_of_trees(self.forest, columns, self.precision, **params)
+        sums = self.after(trees)
         if self.divisor != 1:
             sums = sums / self.divisor
         if self.metadata.base_margin == "adds":
             sums = choose(OFFSETS, sums + self._offsets() / self.scale, sums)
-        head = (dataclasses.replace(self, base=0.0) if self.rounds_each_sum else self)._head(sums)
+        head = self._head(sums)
+        if (own := self.arithmetic) is not None:
+            margins = self._own_margins(own, trees) if own.margins is None else own.margins(columns)
+            exact = self._own_head(own, margins) if own.head is None else own.head(margins)
+            head = {name: choose(OWN_BITS, exact[name], usual) for name, usual in head.items()}
 
         players = copied_players(columns) if self.players is None else self.players
         tree_sum = TreeSum(
@@ -124,6 +158,33 @@ class TreeModel:
 
     def _offsets(self) -> Columns:
         return Node(OFFSETS, width=self.width).columns
+
+    def _own_margins(self, own: Arithmetic, trees: Columns) -> Any:
+        margins: Any
+        if own.starts_at_base:
+            margins = in_order(trees, own.precision, self.base, self.scale)
+            if self.metadata.base_margin == "replaces":
+                margins = choose(OFFSETS, in_order(trees, own.precision, self._offsets()), margins)
+        else:
+            margins = (own.after or self.after)(in_order(trees, own.precision))
+            margins = margins / self.divisor if self.divisor != 1 else margins
+            margins = margins * self.scale if np.any(np.not_equal(self.scale, 1)) else margins
+            margins = margins + self.base if np.any(self.base) else margins
+        if self.metadata.base_margin == "adds":
+            margins = choose(OFFSETS, margins + self._offsets(), margins)
+        return margins
+
+    def _own_head(self, own: Arithmetic, margins: Columns) -> Head:
+        result, n_outputs = own.link(margins), len(self.metadata.classes)
+        if self.head is not None:
+            return self.head(result) | {"margins": margins}
+        if self.metadata.task != "classification":
+            return {"prediction": result}
+        ranked, tie = (margins, self.cutoff) if own.ranks_margins else (result, 0.5)
+        if (self.width, max(map(len, self.metadata.classes))) == (n_outputs, 2):
+            winner = ranked >= tie if self.second_wins_tie else ranked > tie
+            return {"winner": winner, "probabilities": both_classes(result), "margins": margins}
+        return {"winner": argmax(ranked, n_outputs), "probabilities": result, "margins": margins}
 
     def _head(self, sums: Columns) -> Head:
         is_classifier = self.metadata.task == "classification"
@@ -187,6 +248,12 @@ def sum_of_trees(forest: Forest, columns: Columns, precision: Precision, **param
     """Give each target's sum. `params` are those of `Lowering._trees`."""
     width = check_count("targets", forest.n_targets, MAX_TARGETS)
     return apply("trees", columns, width=width, precision=precision, forest=forest, **params)
+
+
+def in_order(trees: Columns, precision: Precision, start: Any = 0.0, factor: Any = 1.0) -> Any:
+    """Give a `sum_of_trees` as a trainer adds it: from `start`, each tree times `factor`."""
+    given, start = ([start], 0.0) if isinstance(start, Columns) else ([], start)
+    return apply("in_order", trees, *given, precision=precision, start=start, factor=factor)
 
 
 def copied_players(columns: Columns) -> Any:

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from ort_treeop.errors import TreeOpError
-from ort_treeop.forest.nodes import V5, is_tree_node, read_tree_node, refuse_unknown_attributes
+from ort_treeop.forest.nodes import V5, is_standard_node, read_tree_node, refuse_unknown_attributes
 from ort_treeop.forest.operator import TreeOperator
 from ort_treeop.graphs.builder import IR_VERSION, ML_DOMAIN, OPSET, element_type
 from ort_treeop.graphs.opsets import opset_versions, without_functions
@@ -57,7 +57,7 @@ def lone_nodes(model: onnx.ModelProto) -> Iterator[LoneNode]:
     model = without_functions(model)
     types, declared_opset = ValueTypes(model), opset_versions(model).get(ML_DOMAIN)
     for scope, graph in enumerate(graphs(model.graph)):
-        for node in filter(is_tree_node, graph.node):
+        for node in filter(is_standard_node, graph.node):
             with naming(node):
                 operator = read_tree_node(node)
                 dtype, sizes = _input(node, operator, types, scope)

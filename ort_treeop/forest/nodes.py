@@ -6,9 +6,9 @@ from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.legacy import read_classifier, read_regressor
 from ort_treeop.forest.operator import TreeOperator
 from ort_treeop.forest.shape import check_no_cycle
-from ort_treeop.forest.v5 import read_v5
+from ort_treeop.forest.v5 import read_ordered, read_v5
 from ort_treeop.graphs.attributes import Attributes
-from ort_treeop.graphs.builder import ML_DOMAIN
+from ort_treeop.graphs.builder import ML_DOMAIN, ORDERED_TREES, OWN_DOMAIN
 from ort_treeop.graphs.walking import all_nodes, naming
 
 V5, REGRESSOR, CLASSIFIER = "TreeEnsemble", "TreeEnsembleRegressor", "TreeEnsembleClassifier"
@@ -31,21 +31,32 @@ _ATTRIBUTES = {
 
 
 def is_tree_node(node: onnx.NodeProto) -> bool:
+    return is_standard_node(node) or _is_ordered(node)
+
+
+def is_standard_node(node: onnx.NodeProto) -> bool:
     return node.domain == ML_DOMAIN and node.op_type in _READERS
 
 
+def _is_ordered(node: onnx.NodeProto) -> bool:
+    return node.domain == OWN_DOMAIN and node.op_type[: len(ORDERED_TREES)] == ORDERED_TREES
+
+
 def is_legacy_node(node: onnx.NodeProto) -> bool:
-    return is_tree_node(node) and node.op_type != V5
+    return is_standard_node(node) and node.op_type != V5
 
 
 def tree_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     """List every tree node of the graph, its subgraphs and the model's functions."""
-    return list(filter(is_tree_node, all_nodes(model)))
+    # The function for OrderedTrees holds the trees of its call again.
+    bodies = [node for each in model.functions if each.domain == OWN_DOMAIN for node in each.node]
+    hidden = set(map(id, bodies))
+    return [node for node in all_nodes(model) if is_tree_node(node) and id(node) not in hidden]
 
 
 def refuse_unknown_attributes(model: onnx.ModelProto) -> None:
     """Refuse an attribute that we do not know. The kernel cannot, as a plugin cannot list them."""
-    for node in tree_nodes(model):
+    for node in filter(is_standard_node, all_nodes(model)):
         for attribute in node.attribute:
             if attribute.name not in _ATTRIBUTES[node.op_type].split():
                 writer = f"{model.producer_name!s} {model.producer_version!s}".strip()
@@ -58,6 +69,6 @@ def refuse_unknown_attributes(model: onnx.ModelProto) -> None:
 
 def read_tree_node(node: onnx.NodeProto) -> TreeOperator:
     """Read a tree node, or refuse it. The forest's indices are in range, and it has no cycle."""
-    operator = _READERS[node.op_type](Attributes(node))
+    operator = (read_ordered if _is_ordered(node) else _READERS[node.op_type])(Attributes(node))
     check_no_cycle(operator.forest)
     return operator

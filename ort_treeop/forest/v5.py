@@ -68,6 +68,13 @@ def read_v5(attributes: Attributes) -> TreeOperator:
     return operator
 
 
+def read_ordered(attributes: Attributes) -> TreeOperator:
+    """Read our OrderedTrees, up to its sums. In a file, no formulas follow those."""
+    operator = read_v5(attributes)
+    operator.base = widened(attributes.vector("base_values", _FLOATS, operator.forest.n_targets))
+    return operator
+
+
 def _read_sets(attributes: Attributes, owners: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return each member's node and value. A NaN ends each set, but is optional after the last."""
     values = widened(attributes.vector("membership_values", _FLOATS))

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 OWN_DOMAIN = "ort_treeop"
 ML_DOMAIN = "ai.onnx.ml"
+ORDERED_TREES = "OrderedTrees"
 ML_OPSET = 5
 OPSET = 21
 IR_VERSION = 10
@@ -147,6 +148,16 @@ class Graph:
             for each in (values, places)
         )
         return first, second
+
+    def interleaved_totals(self, matrix: Value, rounds: int, count: int) -> Value:
+        """Add up every `count`-th column from left to right, from each of the first `count`."""
+        # With the rows last, CumSum adds whole vectors.
+        by_row = self.add("Unsqueeze", self.add("Transpose", matrix), self.integers([0]))
+        by_round = self.add("Reshape", by_row, self.integers([rounds, count, 0]))
+        running = self.add("CumSum", by_round, self.integers(0))
+        totals = self.add("Transpose", self.add("Gather", running, self.integers(rounds - 1)))
+        totals.width = count
+        return totals
 
     def take(self, table: ArrayLike, rows: Value, refusal: str) -> Value:
         """Give rows of a constant table. One that is out of range fails the run.

@@ -1,26 +1,31 @@
 """Fuse a chain of standard nodes that do arithmetic on a matrix's columns into one node of ours.
 
-Only what IEEE 754 fixes to the last bit is fused, so no answer changes.
+Only what IEEE 754 fixes to the last bit is fused, so no answer changes. Predictor's graphs also
+have steps that no standard node takes, and their last formulas join the node of the trees.
 """
 
 import enum
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ort_treeop.graphs.builder import IntList, Value
+from ort_treeop.graphs.builder import ORDERED_TREES, OWN_DOMAIN, IntList, Value, element_type
+from ort_treeop.graphs.walking import upstream
 from ort_treeop.graphs.writing import fused, values_behind
 
 _MOST_COLUMNS = 64
 """On more, a standard node's own work outweighs its call, and it needs no transposing."""
 _MOST_NODES = 128
-"""In one formula, which is written out by recursion."""
+"""In one formula, which keeps the search for them short."""
+_STEP = "Step"
 
 _FLOAT, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _OPERATORS: dict[Any, str] = {_FLOAT: "FloatFormulas", _DOUBLE: "DoubleFormulas"}
 
 _NAMES = "Add Sub Mul Div Abs Neg Sign Floor Ceil Less LessOrEqual Equal IsNaN Where ToFloat"
+_NAMES += " ExpDouble ExpFloat Log1pDouble Log1pFloat CatBoostExpDouble"
 Operation = enum.IntEnum("Operation", _NAMES, start=0)  # type: ignore[misc]
 """In the order of native/fused/formulas.h."""
 
@@ -58,26 +63,115 @@ class _Matrix(NamedTuple):
     """Those that cost time on the way from the source."""
 
 
+def own_step(name: str, x: Value, width: int) -> Value:
+    """Make a value that `fuse_formulas` must turn into steps, as it has no standard node."""
+    return Value(_STEP, (x,), {"name": name}, "", x.dtype, width)
+
+
+def plain_head(width: int, dtype: np.dtype) -> dict[str, Any]:
+    """Give the attributes with which OrderedTrees writes its sums as they are."""
+    return _program(width, range(width)) | {"n_results": width, "output_type": element_type(dtype)}
+
+
 def fuse_formulas(outputs: Iterable[Value]) -> None:
     """Change the values behind these outputs."""
     needed = dict.fromkeys(outputs)
-    values, matrices = values_behind(needed), dict[Value, _Matrix]()
-    for value in values:
-        if (matrix := _traced(value, matrices)) is not None:
-            matrices[value] = matrix
+    values, matrices = _traced_behind(needed)
+    if trees := [each for each in values if each.operator == ORDERED_TREES and each.body is None]:
+        for each in trees:
+            _join_head(each, values, matrices, needed)
+        values, matrices = _traced_behind(needed)
     # From the outputs back, so that each function is written from standard nodes alone.
     for value in reversed(values):
         if value in needed:
             matrix = matrices.get(value)
-            if matrix and value.dtype in _OPERATORS and len(matrix.nodes) > 1:
+            if (
+                matrix
+                and value.dtype in _OPERATORS
+                and (len(matrix.nodes) > 1 or value.operator == _STEP)
+            ):
                 value.become(_fused(value, matrix))
             needed.update(dict.fromkeys(value.inputs))
+
+
+def _traced_behind(outputs: Iterable[Value]) -> tuple[list[Value], dict[Value, _Matrix]]:
+    values, matrices = values_behind(outputs), dict[Value, _Matrix]()
+    for value in values:
+        if (matrix := _traced(value, matrices)) is not None:
+            matrices[value] = matrix
+    return values, matrices
+
+
+def _join_head(
+    trees: Value, values: list[Value], matrices: dict[Value, _Matrix], outputs: Iterable[Value]
+) -> None:
+    """Let the node compute all that is made of its sums, if that fits its three outputs."""
+    known = {value: each.columns for value, each in matrices.items() if each.source is trees}
+    known[trees] = range(trees.width or 0)
+    for value in values:
+        if value.inputs and value.inputs[0] in known and (label := _label(value, known)):
+            known[value] = [label]
+    read = [*outputs, *(each for value in values if value not in known for each in value.inputs)]
+    wanted = [each for each in dict.fromkeys(read) if each in known]
+    scores = [each for each in wanted if each.dtype in _OPERATORS]
+    labels = [each for each in wanted if each.dtype == np.int64 and each.width is None]
+    fits = len({each.dtype for each in scores}) == 1 and len(scores) <= 2 and len(labels) <= 1
+    if not fits or len(scores) + len(labels) < len(wanted):
+        return
+    first, *others = ([_unrounded(term, each) for term in known[each]] for each in scores)
+    terms = [
+        *first,
+        *(known[labels[0]] if labels else [0.0] * len(others)),
+        *(t for o in others for t in o),
+    ]
+    attributes = {**trees.attributes, **_program(trees.width or 0, terms), "n_results": len(first)}
+    attributes["output_type"] = element_type(_FLOAT if scores[0].dtype == _FLOAT else _DOUBLE)
+    n_outputs = 3 if others else 1 + len(labels)
+    node = Value(ORDERED_TREES, trees.inputs, attributes, OWN_DOMAIN, n_outputs=n_outputs)
+    scores[0].become(node)
+    for index, value in (*((1, each) for each in labels), *((2, each) for each in scores[1:])):
+        value.become(Value("Output", (scores[0],), {"index": index}))
+
+
+def _label(value: Value, known: dict[Value, Sequence[_Term]]) -> _Term | None:
+    """Give the formula of a vector of integers, if it is a truth or the place of the largest."""
+    given, columns = value.inputs[0], known[value.inputs[0]]
+    is_truth = value.operator == "Cast" and (given.dtype, value.dtype) == (bool, np.int64)
+    if len(columns) == 1 and (is_truth or value.operator == "Squeeze"):
+        return columns[0] if value.dtype == np.int64 and isinstance(columns[0], _Step) else None
+    is_plain = value.attributes == {"axis": 1, "keepdims": 0, "select_last_index": 0}
+    if value.operator != "ArgMax" or not is_plain or not 1 < len(columns) <= _MOST_COLUMNS:
+        return None
+    best: _Term = columns[0]
+    place: _Term = 0.0
+    for number, column in enumerate(columns[1:], 1):
+        wins = _Step("Less", best, column)
+        best, place = _Step("Where", wins, column, best), _Step("Where", wins, float(number), place)
+    return place
+
+
+def _own_columns(value: Value, given: Sequence[_Term]) -> Sequence[_Term]:
+    name, count, is_single = value.attributes["name"], value.width or 0, value.dtype == _FLOAT
+
+    def join(left: _Term, right: _Term) -> _Term:
+        if name == "Largest":
+            return _Step("Where", _Step("Less", left, right), right, left)
+        total = _Step("Add", left, right)
+        return _Step("ToFloat", total) if is_single else total
+
+    if name in ("Total", "Largest"):
+        return [functools.reduce(join, given[first::count]) for first in range(count)]
+    return [_Step(name + ("Float" if is_single else "Double"), term) for term in given]
 
 
 def _traced(value: Value, matrices: dict[Value, _Matrix]) -> _Matrix | None:
     operator = value.operator
     if value.domain or not value.width:
         return None
+    if operator == _STEP:
+        given = matrices.get(value.inputs[0]) or _as_given(value.inputs[0])
+        assert given is not None
+        return _Matrix(given.source, _own_columns(value, given.columns), given.nodes | {value})
     if operator not in (*_SPELLINGS, "Identity", "Cast", "Gather", "Concat"):
         return None
     read = value.inputs[: 1 if operator == "Gather" else None]
@@ -132,39 +226,42 @@ def _columns(value: Value, inputs: list[Sequence[_Term]]) -> Sequence[_Term] | N
 
 
 def _fused(value: Value, matrix: _Matrix) -> Value:
-    source, outputs = matrix.source, matrix.columns
+    source, operator = matrix.source, _OPERATORS[value.dtype]
     assert source is not None and source.width is not None
-    n_columns = source.width
-    if value.dtype == _FLOAT:  # Writing the output rounds it.
-        outputs = [
-            each.operands[0] if isinstance(each, _Step) and each.operation == "ToFloat" else each
-            for each in outputs
-        ]
-    constants: dict[str, int] = {}  # By their spelling, as 0.0 equals -0.0 and NaN nothing.
-    steps: dict[_Step, int] = {}
+    attributes = _program(source.width, [_unrounded(term, value) for term in matrix.columns])
+    if any(each.operator == _STEP for each in matrix.nodes):
+        return Value(operator, (source,), attributes, OWN_DOMAIN)
+    return fused(operator, [source], value, **attributes)
 
-    def visit(term: _Term) -> None:
+
+def _unrounded(term: _Term, value: Value) -> _Term:
+    """Leave out a last rounding to float32, if writing the value does that anyway."""
+    rounds = isinstance(term, _Step) and term.operation == "ToFloat" and value.dtype == _FLOAT
+    return term.operands[0] if isinstance(term, _Step) and rounds else term
+
+
+def _program(n_columns: int, outputs: Sequence[_Term]) -> dict[str, Any]:
+    """Give the attributes that native/fused/formulas.h reads."""
+
+    def steps_among(terms: Iterable[_Term]) -> Iterable[_Step]:
+        return (term for term in terms if isinstance(term, _Step))
+
+    order = upstream(steps_among(outputs), lambda step: steps_among(step.operands))
+    steps = {step: number for number, step in enumerate(order)}
+    constants: dict[str, int] = {}  # By their spelling, as 0.0 equals -0.0 and NaN nothing.
+    for term in (*(each for step in order for each in step.operands), *outputs):
         if isinstance(term, float):
             constants.setdefault(term.hex(), len(constants))
-        elif isinstance(term, _Step) and term not in steps:
-            for operand in term.operands:
-                visit(operand)
-            steps[term] = len(steps)
 
     def number(term: _Term) -> int:
         if isinstance(term, _Step):
             return n_columns + len(constants) + steps[term]
         return n_columns + constants[term.hex()] if isinstance(term, float) else term
 
-    for term in outputs:
-        visit(term)
-    return fused(
-        _OPERATORS[value.dtype],
-        [source],
-        value,
-        n_columns=n_columns,
-        constants=np.array([*map(float.fromhex, constants)], float),
-        operations=IntList([Operation[step.operation] for step in steps]),
-        operands=IntList([number(term) for step in steps for term in (step.operands * 3)[:3]]),
-        outputs=IntList(list(map(number, outputs))),
-    )
+    return {
+        "n_columns": n_columns,
+        "constants": np.array([*map(float.fromhex, constants)], float),
+        "operations": IntList([Operation[step.operation] for step in steps]),
+        "operands": IntList([number(term) for step in steps for term in (step.operands * 3)[:3]]),
+        "outputs": IntList(list(map(number, outputs))),
+    }

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -21,7 +22,7 @@ from ort_treeop.verify.forms import Form, forms_for
 from ort_treeop.verify.host import Host
 from ort_treeop.verify.probes.rows import Probes
 from ort_treeop.verify.tables import for_trainer, shown_row
-from ort_treeop.verify.tolerance import Tolerance
+from ort_treeop.verify.tolerance import Tolerance, methods_with_own_bits
 
 # This relative step is far above float32's rounding, and below most thresholds' spacing.
 _NUDGE = 1e-4
@@ -51,8 +52,9 @@ def check_conversion(
     metadata, probes = loaded.metadata, Probes(proto)
     assert metadata is not None and model is not None
     tolerance = Tolerance(metadata, probes.cells.dtype, probes.trees.forests, model.tree_sum)
-    comparison = Comparison(answers, loaded, host, tolerance)
-    with _quietly():
+    exact = methods_with_own_bits(model) if is_live and loaded.maker.has_own_bits else ()
+    comparison = Comparison(answers, loaded, host, tolerance, exact)
+    with _quietly(), _on_one_job():
         if example is not None:
             _check_example(
                 comparison, for_trainer(example.rows, metadata) if is_live else example.rows
@@ -168,3 +170,9 @@ def _quietly() -> Iterator[None]:
     """Silence the trainers' warnings about made-up rows, which the user never passed."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield
+
+
+def _on_one_job() -> contextlib.AbstractContextManager[Any]:
+    """Make scikit-learn add its members in order. With several jobs, the first to finish leads."""
+    joblib = sys.modules.get("joblib")
+    return joblib.parallel_config("sequential") if joblib else contextlib.nullcontext()

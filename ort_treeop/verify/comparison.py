@@ -1,5 +1,6 @@
 """Compare a graph's answers with the trainer's, and tell a wrong answer from rounding."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,14 +27,22 @@ class Mismatch(NamedTuple):
 
 
 class Comparison:
-    """This compares the trainer with `loaded`, and with the user's file if there is a `host`."""
+    """This compares the trainer with `loaded`, and with the user's file if there is a `host`.
+
+    exact: the methods whose answers must be equal. The others have the tolerance.
+    """
 
     def __init__(
-        self, answers: Answers, loaded: LoadedModel, host: Host | None, tolerance: Tolerance
+        self,
+        answers: Answers,
+        loaded: LoadedModel,
+        host: Host | None,
+        tolerance: Tolerance,
+        exact: Collection[str],
     ) -> None:
         assert loaded.metadata is not None
         self._loaded, self._metadata, self._host = loaded, loaded.metadata, host
-        self._answers, self._tolerance = dict(answers), tolerance
+        self._answers, self._tolerance, self._exact = dict(answers), tolerance, exact
         if "decision_function" not in loaded.outputs.methods:  # A file has margins only if asked.
             self._answers.pop("decision_function", None)
 
@@ -68,7 +77,9 @@ class Comparison:
             if theirs.shape != ours.shape:
                 shapes = (f"of shape {each.shape}" for each in (theirs, ours))
                 return Mismatch(name, np.arange(len(ours)), len(ours), *shapes)
-            if name == "predict" and self._metadata.predict_returns == "label":
+            if name in self._exact:
+                differs = ((theirs != ours) & ((theirs == theirs) | (ours == ours))).any(axis=1)
+            elif name == "predict" and self._metadata.predict_returns == "label":
                 differs = (theirs != ours).any(axis=1) & ~self._near_ties(found, len(ours))
             else:
                 values = theirs.astype(np.float64)

@@ -1,20 +1,44 @@
 """Say how far a right answer may lie from the trainer's."""
 
 import math
+import platform
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ort_treeop.conversion.model import Model
 from ort_treeop.conversion.tree_sum import TreeSum
 from ort_treeop.forest.forest import Forest
 from ort_treeop.forest.shape import largest_below
 from ort_treeop.metadata import Metadata
 from ort_treeop.verify.probes.difference import DEFAULT_TOLERANCE
 
+_TRAINERS = ("sklearn", "xgboost", "lightgbm", "catboost")
+
 FLOAT32_ROUNDING = 2.0**-22
 """This is four times the most that rounding to float32 changes a number, relative to its size."""
+
+
+def methods_with_own_bits(model: Model) -> set[str]:
+    """Name the methods for which Predictor promises the trainer's own bits."""
+    metadata = model.metadata
+    # For other processors, the trainers' compilers may fuse a multiplication with an addition.
+    if metadata.trainer not in _TRAINERS or platform.machine() not in ("x86_64", "AMD64"):
+        return set()
+    results = {
+        "predict": {"label": "winner", "prediction": "prediction"}.get(
+            metadata.predict_returns, "probabilities"
+        ),
+        "predict_proba": "probabilities",
+        "decision_function": "margins" if "margins" in model.head else "scores",
+    }
+    return {
+        method
+        for method, name in results.items()
+        if name in model.head and not any(column.inexact_step for column in model.head[name])
+    }
 
 
 class Tolerance:

@@ -35,7 +35,7 @@ class Layout:
     leaf_weight: NDArray[np.floating]
 
 
-def lay_out(forest: Forest, dtype: np.dtype) -> Layout:
+def lay_out(forest: Forest, dtype: np.dtype, weight_type: np.dtype | None = None) -> Layout:
     """Lay out a valid forest in which no root is a leaf.
 
     A tree with vector leaves is repeated. Under MIN and MAX, a leaf with nothing to say in some
@@ -69,7 +69,7 @@ def lay_out(forest: Forest, dtype: np.dtype) -> Layout:
         )
 
     leaf_target = np.repeat(copy_target, copy_splits + 1)
-    leaf_weight = np.zeros(len(leaf_target), dtype)
+    leaf_weight = np.zeros(len(leaf_target), dtype if weight_type is None else weight_type)
     slot = first_leaf[weight_copy] + position[forest.weight_node]
     leaf_target[slot] = forest.weight_target
     with np.errstate(over="ignore"):

@@ -47,7 +47,7 @@ class Target:
     """This says which graph of a model to write."""
 
     dtype: np.dtype | None = None
-    """The type of `X` and of the scores. By default, the model's own."""
+    """The type of `X`, and of a file's scores. By default, the model's own."""
     forms: tuple[bool, ...] | None = None
     """What `TypeRules.forms` gives for the columns' types. By default, for the model's own."""
     inputs: Mapping[int, NamedInput] | None = None
@@ -58,7 +58,7 @@ class Target:
     """Add the optional input `base_margin`, if the trainer has offsets."""
     is_file: bool = True
     """If not, the graph is for Predictor's own session. It then needs the plugin, names no columns,
-    and gives SHAP values in float64."""
+    has the trainer's own bits, and gives SHAP values in float64."""
     takes_terms: bool = False
     """Write a file even for free text. It takes the terms, so only our own tools can use it."""
     background: Background | None = None
@@ -83,8 +83,9 @@ def lower(model: Model, target: Target = Target()) -> onnx.ModelProto:
     if target.background and target.background.scale == "probability":
         # The slope between two close rows needs more digits than float32 has.
         rows = graph.cast(rows, np.float64)
-    lowering = Lowering(rows, forms, offsets)
-    outputs = _head(lowering, model, target.outputs)
+    lowering = Lowering(rows, forms, offsets, own_bits=not (target.is_file or target.background))
+    scores = graph.dtype if target.is_file else np.dtype(metadata.answer_dtype)
+    outputs = _head(lowering, model, target.outputs, scores)
     notes["tree_columns"] = lowering.tree_columns()
     if target.background is not None:
         output, notes["contributions"] = against_background(
@@ -128,12 +129,14 @@ def _check_input_kinds(metadata: Metadata, dtype: np.dtype, target: Target) -> N
         raise TreeOpError("float32 cannot hold a date's microseconds: use the default dtype")
 
 
-def _head(lowering: Lowering, model: Model, wanted: Collection[str]) -> list[Output]:
+def _head(
+    lowering: Lowering, model: Model, wanted: Collection[str], dtype: np.dtype
+) -> list[Output]:
     head, classes, outputs = model.head, model.metadata.classes, []
     if "winner" in head and "label" in wanted:
         winners = lowering.matrix(head["winner"], np.int64)
         outputs.append(label_output(model.labels or classes, winners))
-    graph = Graph(lowering.dtype)
+    graph = Graph(dtype)
     for name in ("prediction", "probabilities", "scores", MARGINS):
         if name in head and name in wanted:
             value, shape = lowering.matrix(head[name], graph.dtype), [len(head[name])]

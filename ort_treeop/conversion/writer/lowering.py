@@ -1,21 +1,34 @@
 """Turn the nodes of a column graph into ONNX values."""
 
+import dataclasses
+import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
+from ort_treeop.columns.exponentials import spelled
 from ort_treeop.columns.functions import FUNCTIONS
-from ort_treeop.columns.graph import INPUT, OFFSETS, Column, Columns, Name, Node, Precision
+from ort_treeop.columns.graph import (
+    INPUT,
+    OFFSETS,
+    OWN_BITS,
+    Column,
+    Columns,
+    Name,
+    Node,
+    Precision,
+)
 from ort_treeop.columns.one_hot import compact_columns, has_one_hot, move_splits, write_one_hot
 from ort_treeop.columns.terms import TERMS, TermsValue
 from ort_treeop.conversion.writer.cancellation import may_cancel
-from ort_treeop.conversion.writer.running_sums import add_running_sums
+from ort_treeop.conversion.writer.ordered_trees import add_ordered_trees
 from ort_treeop.conversion.writer.tree_node import TreeNode, add_tree_node
 from ort_treeop.forest.forest import Forest
 from ort_treeop.graphs.builder import Graph, Value
+from ort_treeop.graphs.formulas import own_step
 from ort_treeop.graphs.reading import read_values
 from ort_treeop.graphs.walking import upstream
 
@@ -38,6 +51,7 @@ class Lowering:
     forms: for each numbered choice, whether it takes its other form.
     offsets: the input `base_margin`, if the graph has it.
     given: the values of nodes that exist already.
+    own_bits: give the trainer's own bits throughout, with operators that only the plugin has.
     """
 
     def __init__(
@@ -46,7 +60,9 @@ class Lowering:
         forms: Sequence[bool] = (),
         offsets: Value | None = None,
         given: Mapping[Node, Value] = {},
+        own_bits: bool = False,
     ) -> None:
+        self._own_bits = own_bits
         self.dtype, self.offsets, self._forms = np.dtype(rows.dtype), offsets, forms
         self._values = {INPUT: rows, **given}
         self.terms: dict[Node, TermsValue] = {}
@@ -85,6 +101,8 @@ class Lowering:
     def _needs(self, node: Node) -> Sequence[Node]:
         if node in self._values or node.function == TERMS:
             return ()
+        if node.function == "in_order":  # It adds the trees of its first input anew.
+            return [*node.parents[0].parents, *node.parents[1:]]
         return self._passed(node).nodes if node.function in ("choose", "first") else node.parents
 
     def _passed(self, node: Node) -> Columns:
@@ -92,6 +110,8 @@ class Lowering:
         return node.inputs[0 if takes_first else 1]
 
     def _is_chosen(self, choice: int | str) -> bool:
+        if choice == OWN_BITS:
+            return self._own_bits
         return self.offsets is not None if choice == OFFSETS else self._forms[int(choice)]
 
     def _value(self, node: Node) -> Value:
@@ -103,6 +123,8 @@ class Lowering:
         if node.function == OFFSETS:
             assert self.offsets is not None
             return self.offsets
+        if node.function == "in_order":
+            return self._in_order(node, **node.params)
         function = FUNCTIONS[node.function]
         inputs = iter(node.inputs)
         count = len(node.inputs) + len(node.constants)
@@ -118,6 +140,11 @@ class Lowering:
         if node.function == "trees":
             return self._trees(graph, node.inputs[0], **node.params)
 
+        if function.step is not None and self._own_bits:
+            return own_step(function.step, self._joined(node.inputs[0], graph.dtype), node.width)
+        if function.step is not None and function.write is None:
+            return self.matrix(spelled(node.function, node.inputs[0], graph.dtype))
+
         def value(place: int, operand: Any) -> Value:
             dtype = function.operand_types.get(place, graph.dtype)
             is_constant = place in node.constants
@@ -131,17 +158,9 @@ class Lowering:
         assert function.write is not None
         return function.write(graph, *values, **params)
 
-    def _trees(
-        self,
-        graph: Graph,
-        columns: Columns,
-        forest: Forest,
-        running_from: Any = None,
-        wide_sum: Any = None,
-    ) -> Value:
+    def _trees(self, graph: Graph, columns: Columns, forest: Forest, wide_sum: Any = None) -> Value:
         """Write a tree node.
 
-        running_from: the base to which the trainer adds each tree in turn, in float32.
         wide_sum: the scale and base of a trainer that adds in float64, and so keeps the digits of
             a small result beside large terms.
         """
@@ -149,12 +168,37 @@ class Lowering:
             graph = Graph(_WIDE)
         if forest.precision == "float64" and _WIDE in self._dtypes(columns):
             graph = Graph(_WIDE)  # A node tests in the type in which it adds.
+        return self._tree_node(
+            graph.dtype, columns, forest, functools.partial(add_tree_node, graph)
+        )
+
+    def _in_order(self, node: Node, start: Any, factor: float = 1.0) -> Value:
+        """Add each tree's value times `factor` in turn, to the second input or else to `start`."""
+        trees, graph = node.parents[0], Graph(self._dtype_of(node.precision, []))
+        columns, forest = trees.inputs[0], trees.params["forest"]
+        if factor != 1:
+            forest = dataclasses.replace(forest, weight_value=forest.weight_value * factor)
+        given = (
+            self._joined(node.inputs[1]) if node.inputs[1:] else np.full(node.width, start, float)
+        )
+        dtype = self._dtype_of("operands", [columns])
+        if not self._own_bits:  # The standard node tests in the type of its weights.
+            dtype = np.promote_types(dtype, graph.dtype)
+        add = functools.partial(
+            add_ordered_trees, graph, start=given, is_standard=not self._own_bits
+        )
+        return self._tree_node(dtype, columns, forest, add)
+
+    def _tree_node(
+        self,
+        dtype: np.dtype,
+        columns: Columns,
+        forest: Forest,
+        add: Callable[[Forest, Value], TreeNode],
+    ) -> Value:
         compact = compact_columns(columns)
-        forest, rows = move_splits(forest, compact), self._joined(compact.columns, graph.dtype)
-        if running_from is None:
-            node = add_tree_node(graph, forest, rows)
-        else:
-            node = add_running_sums(graph, forest, rows, running_from)
+        forest = move_splits(forest, compact)
+        node = add(forest, self._joined(compact.columns, dtype))
         self._trees_written.append(_WrittenTrees(node, compact.columns, forest))
         return node.scores
 

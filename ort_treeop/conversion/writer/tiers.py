@@ -34,11 +34,15 @@ def in_tiers(forest: Forest) -> Forest:
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
     tiered, new_owner, first = forest, owner.copy(), 1
+    trees = [np.arange(len(forest.roots))]
     while (fullest > first).any():
+        trees.append(np.flatnonzero(fullest[forest.roots] > first))
         tiered, place = _with_pruned_copy(tiered, forest, np.flatnonzero(fullest > first))
         new_owner[rank >= first] = place[owner[rank >= first]]
         first *= _WIDENING
-    return dataclasses.replace(tiered, weight_node=new_owner)
+    # A copy follows its tree, which keeps the order of each target's sum.
+    roots = tiered.roots[np.argsort(np.concatenate(trees), kind="stable")]
+    return dataclasses.replace(tiered, roots=roots, weight_node=new_owner)
 
 
 def _with_pruned_copy(

@@ -7,7 +7,7 @@ import numpy as np
 
 from ort_treeop.conversion.writer.layout import Layout, lay_out
 from ort_treeop.conversion.writer.portability import respell, separate_lookalikes
-from ort_treeop.forest.forest import Forest, Mode, Rounding
+from ort_treeop.forest.forest import Aggregate, Forest, Mode, Rounding
 from ort_treeop.forest.limits import MAX_FEATURES, MAX_TARGETS, check_count
 from ort_treeop.graphs.builder import Graph, IntList, Value
 
@@ -25,6 +25,26 @@ def add_tree_node(graph: Graph, forest: Forest, rows: Value) -> TreeNode:
 
     Most forests take just the one node. Sets add a few standard nodes (opset 11 or later) before.
     """
+    rows, layout, category_columns = laid_out(graph, forest, rows, graph.dtype)
+    layout = separate_lookalikes(layout)
+    n_targets = max(forest.n_targets, int(layout.leaf_target.max()) + 1)
+    trees = tree_ensemble(rows, layout, n_targets, forest.aggregate)
+    return TreeNode(trees, graph.columns(trees, np.arange(forest.n_targets)), category_columns)
+
+
+def tree_ensemble(
+    rows: Value, layout: Layout, n_targets: int, aggregate: Aggregate = Aggregate.SUM
+) -> Value:
+    attributes = tree_attributes(layout) | leaf_attributes(layout)
+    return Graph(layout.threshold.dtype).add(
+        "TreeEnsemble", rows, n_targets=n_targets, aggregate_function=int(aggregate), **attributes
+    )
+
+
+def laid_out(
+    graph: Graph, forest: Forest, rows: Value, weight_type: np.dtype
+) -> tuple[Value, Layout, list[int]]:
+    """Give a tree node's input, its layout, and its `category_columns`."""
     check_count("targets", forest.n_targets, MAX_TARGETS)
     forest.validate()
     forest = dataclasses.replace(forest, cover=None, node_id=None)  # Version 5 holds neither.
@@ -38,17 +58,7 @@ def add_tree_node(graph: Graph, forest: Forest, rows: Value) -> TreeNode:
         forest = respell(forest, graph.dtype)
     if _trainer_narrows(graph, forest) and (forest.mode == Mode.EQ).any():
         rows = _through_float32(graph, rows)
-    layout = separate_lookalikes(lay_out(forest, graph.dtype))
-    n_targets = max(forest.n_targets, int(layout.leaf_target.max()) + 1)
-    attributes = tree_attributes(layout) | leaf_attributes(layout)
-    trees = graph.add(
-        "TreeEnsemble",
-        rows,
-        n_targets=n_targets,
-        aggregate_function=int(forest.aggregate),
-        **attributes,
-    )
-    return TreeNode(trees, graph.columns(trees, np.arange(forest.n_targets)), category_columns)
+    return rows, lay_out(forest, graph.dtype, weight_type), category_columns
 
 
 def round_categories(graph: Graph, forest: Forest, rows: Value) -> tuple[Value, Forest, list[int]]:

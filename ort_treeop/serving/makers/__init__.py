@@ -39,6 +39,8 @@ class GraphMaker:
 
     follows_types: ClassVar[bool] = False
     """It can make the graph for any types of columns."""
+    has_own_bits: ClassVar[bool] = False
+    """Its graphs repeat the trainer's arithmetic to the last bit."""
 
     def __init__(self, metadata: Metadata | None, absent: Absent | None) -> None:
         if absent is not None and absent not in _ABSENT_VALUES:

@@ -20,7 +20,7 @@ class ModelMaker(GraphMaker):
     plain: the bytes of the plain graph, if this release has lowered it before.
     """
 
-    follows_types = True
+    follows_types = has_own_bits = True
 
     def __init__(
         self, state: State, absent: Absent | None = None, plain: bytes | None = None

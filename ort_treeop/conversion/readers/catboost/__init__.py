@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.catboost.counters import read_through_counters
 from ort_treeop.conversion.readers.catboost.features import FeaturesInfo, refuse_features
 from ort_treeop.conversion.readers.catboost.live import asker, export_json, load_cbm
-from ort_treeop.conversion.readers.catboost.losses import LOSSES, Kind
+from ort_treeop.conversion.readers.catboost.losses import LOSSES, Kind, arithmetic_of
 from ort_treeop.conversion.readers.catboost.lost_tables import refuse_lost_tables
 from ort_treeop.conversion.readers.catboost.schema import check_known, version_of
 from ort_treeop.conversion.readers.catboost.trees import nested_trees, oblivious_trees
@@ -122,9 +123,16 @@ def _read_trees(
             proba_layout="positive" if kind == Kind.MULTILABEL else "matrix",
         )
     threshold = np.float64(info.get("binclass_probability_threshold", 0.5))
-    cutoff = float(np.log(threshold / (1 - threshold)))
+    cutoff = -math.log(odds) if 0 < (odds := 1 / threshold - 1) < np.inf else float(-np.log(odds))
     return TreeModel(
-        forest, metadata, scale=float(scale), base=base, link=link, cutoff=cutoff, has_margins=True
+        forest,
+        metadata,
+        scale=float(scale),
+        base=base,
+        link=link,
+        cutoff=cutoff,
+        has_margins=True,
+        arithmetic=arithmetic_of(link),
     )
 
 

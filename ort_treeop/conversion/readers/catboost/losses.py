@@ -1,10 +1,16 @@
 """List what CatBoostRegressor, CatBoostRanker and CatBoostClassifier predict for each loss."""
 
 import enum
+import functools
+from typing import Any
+
+import numpy as np
 
 from ort_treeop.columns import links
-from ort_treeop.columns.graph import Columns, side_by_side
+from ort_treeop.columns.exponentials import CATBOOST_LEAST, catboost_exp
+from ort_treeop.columns.graph import Columns, side_by_side, where
 from ort_treeop.columns.links import Link
+from ort_treeop.conversion.tree_model import Arithmetic
 
 
 class Kind(enum.Enum):
@@ -14,9 +20,25 @@ class Kind(enum.Enum):
     MULTILABEL = enum.auto()
 
 
-def _mean_and_variance(margins: Columns) -> Columns:
+def _mean_and_variance(margins: Columns, exp: Link = links.exp) -> Columns:
     """Give the mean and the variance. The second margin is the log of a standard deviation."""
-    return side_by_side([margins[0], links.exp(margins[1] * 2)])
+    return side_by_side([margins[0], exp(margins[1] * 2)])
+
+
+def _softmax_exp(gaps: Any) -> Any:
+    """CatBoost takes four classes at a time. For those left over, a very low value gives 0."""
+    is_left_over = np.arange(len(gaps)) >= len(gaps) // 4 * 4
+    return where(gaps <= np.where(is_left_over, CATBOOST_LEAST, np.nan), 0, catboost_exp(gaps))
+
+
+def arithmetic_of(link: Link) -> Arithmetic:
+    own: dict[Link, Link] = {
+        links.sigmoid: links.c_sigmoid,
+        links.exp: catboost_exp,
+        links.softmax: functools.partial(links.c_softmax, exponential=_softmax_exp),
+        _mean_and_variance: functools.partial(_mean_and_variance, exp=catboost_exp),
+    }
+    return Arithmetic(own.get(link, link))
 
 
 _PLAIN = """

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ort_treeop.columns import links
+from ort_treeop.columns.exponentials import c_exp
 from ort_treeop.columns.graph import Columns, apply
 from ort_treeop.columns.links import Link
 from ort_treeop.conversion.model import Head, Model, Options
@@ -31,7 +32,7 @@ from ort_treeop.conversion.readers.parsing import (
     reading,
     unknown_objective,
 )
-from ort_treeop.conversion.tree_model import TreeModel, argmax, both_classes, built
+from ort_treeop.conversion.tree_model import Arithmetic, TreeModel, argmax, both_classes, built
 from ort_treeop.conversion.tree_sum import weighted_sum
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Rounding
@@ -44,6 +45,12 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(["binary", "multiclassova", "cross_entropy", "xentropy"], links.sigmoid),
     **dict.fromkeys(["cross_entropy_lambda", "xentlambda"], links.softplus),
     "multiclass": links.softmax,
+}
+_OWN_LINKS: dict[Link, Link] = {
+    links.exp: c_exp,
+    links.sigmoid: links.c_sigmoid,
+    links.softplus: links.c_softplus,
+    links.softmax: links.c_softmax,
 }
 _CLASSIFIERS = ("binary", "multiclass", "multiclassova")
 
@@ -142,11 +149,22 @@ def _read_booster(booster: Booster, wrapper: Any, best: int | None, options: Opt
             model.slope = float(value)
         elif key != "num_class" or int(value) != n_scores:
             raise unknown_objective("LightGBM", booster.objective)
-    if booster.averages and rounds:
-        model.slope /= rounds  # Not in `scale`: LightGBM's raw scores are the plain sum.
+    divisor = rounds if booster.averages and rounds else 1
+    link = functools.partial(
+        _own_result, _OWN_LINKS.get(model.link, model.link), divisor, model.slope
+    )
+    model.arithmetic = dataclasses.replace(
+        model.arithmetic or Arithmetic(), link=link, ranks_margins=False
+    )
+    model.slope /= divisor  # Not in `scale`: LightGBM's raw scores are the plain sum.
     if name != "custom" and (hasattr(wrapper, "classes_") if wrapper else name in _CLASSIFIERS):
         _make_classifier(model, wrapper)
     return model
+
+
+def _own_result(link: Link, divisor: int, slope: float, margins: Any) -> Any:
+    margins = margins / divisor if divisor != 1 else margins
+    return link(margins * slope if slope != 1 else margins)
 
 
 def _sum_of_trees(trees: BoostedTrees, n_scores: int, metadata: Metadata) -> TreeModel:
@@ -164,10 +182,11 @@ def _sum_of_trees(trees: BoostedTrees, n_scores: int, metadata: Metadata) -> Tre
         n_features=n_features + len(splits.copied_columns),
         rounding=Rounding.TRUNCATE,
     )
-    model = TreeModel(forest, metadata, n_scores=n_scores)
+    model = TreeModel(forest, metadata, n_scores=n_scores, arithmetic=Arithmetic())
     model.columns = splits.with_copies(model.input)
     if linear:
         model.after = functools.partial(linear.margins, model.input)
+        model.arithmetic = Arithmetic(after=functools.partial(linear.own_margins, model.input))
         model.after_unsupported = "its leaves are linear models. Train it with linear_tree=False"
     return model
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ort_treeop.columns.graph import Columns, apply
+from ort_treeop.columns.graph import Columns, apply, row_total
 from ort_treeop.conversion.readers.lightgbm.booster import BoostedTrees, LinearLeaves
 from ort_treeop.forest.forest import check_range
 from ort_treeop.forest.limits import check_count
@@ -34,9 +34,16 @@ class LinearModel:
 
     def margins(self, rows: Columns, numbers: Columns) -> Columns:
         """Give the margins, from the features and `[N, trees]` leaf numbers."""
-        tables: dict[str, Any] = {"leaves": self._leaves, "fallbacks": self._fallback}
-        values = apply("linear_leaves", rows, numbers, width=len(numbers), **tables)
+        values = self._values(rows, numbers)
         return apply("interleaved_sums", values, width=self._n_scores, count=self._n_scores)
+
+    def own_margins(self, rows: Columns, numbers: Columns) -> Columns:
+        """Give them as LightGBM adds them up."""
+        return row_total(self._values(rows, numbers), self._n_scores)
+
+    def _values(self, rows: Columns, numbers: Columns) -> Columns:
+        tables: dict[str, Any] = {"leaves": self._leaves, "fallbacks": self._fallback}
+        return apply("linear_leaves", rows, numbers, width=len(numbers), **tables)
 
 
 def _constant(value: NDArray[np.float64]) -> LinearLeaves:

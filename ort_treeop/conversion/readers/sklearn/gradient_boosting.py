@@ -9,22 +9,24 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from ort_treeop.columns import links
+from ort_treeop.columns.links import Link
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.answers import boosted_answers
 from ort_treeop.conversion.readers.sklearn.categories import CategoryColumns, set_split
 from ort_treeop.conversion.readers.sklearn.fitted import describe, known_class, name_of
 from ort_treeop.conversion.readers.sklearn.known import require_known_fields
 from ort_treeop.conversion.readers.sklearn.nodes import FittedTree, in_bitset, trees_model
-from ort_treeop.conversion.tree_model import TreeModel
+from ort_treeop.conversion.tree_model import Arithmetic, TreeModel
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Mode, TreeArrays
 
-_LINKS: dict[str, dict[str, Any]] = {
-    "IdentityLink": {"link": links.identity},
-    "LogLink": {"link": links.exp},
-    "LogitLink": {"link": links.sigmoid},
-    "HalfLogitLink": {"link": links.sigmoid, "slope": 2.0},
-    "MultinomialLogit": {"link": links.softmax},
+# For each of scikit-learn's links: ours for a file, its own, and the slope.
+_LINKS: dict[str, tuple[Link, Link, float]] = {
+    "IdentityLink": (links.identity, links.identity, 1.0),
+    "LogLink": (links.exp, links.numpy_exp, 1.0),
+    "LogitLink": (links.sigmoid, links.c_sigmoid, 1.0),
+    "HalfLogitLink": (links.sigmoid, lambda margins: links.c_sigmoid(margins * 2), 2.0),
+    "MultinomialLogit": (links.softmax, links.numpy_softmax, 1.0),
 }
 
 
@@ -44,7 +46,7 @@ def read_classic(estimator: Any, options: Options) -> TreeModel:
         scale=estimator.learning_rate,
         base=_initial_margins(estimator),
         second_wins_tie=True,
-        **(_link(estimator) if is_classifier(estimator) else {}),
+        **_link(estimator, is_linked=is_classifier(estimator)),
     )
 
 
@@ -59,11 +61,12 @@ def _initial_margins(estimator: Any) -> NDArray[np.float64]:
     return estimator._raw_predict_init(np.zeros((1, estimator.n_features_in_), np.float32))[0]
 
 
-def _link(estimator: Any) -> dict[str, Any]:
-    link = name_of(estimator._loss.link)
+def _link(estimator: Any, is_linked: bool = True) -> dict[str, Any]:
+    link = name_of(estimator._loss.link) if is_linked else "IdentityLink"
     if link not in _LINKS:
         raise TreeOpError(f"the loss {name_of(estimator._loss)} has the unknown link {link}")
-    return _LINKS[link]
+    usual, own, slope = _LINKS[link]
+    return {"link": usual, "slope": slope, "arithmetic": Arithmetic(own, starts_at_base=True)}
 
 
 def read_histogram(estimator: Any, options: Options) -> TreeModel:

@@ -1,5 +1,6 @@
 """Read the linear and constant models that meta-estimators hold beside trees."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from sklearn import dummy, linear_model, multiclass, svm
 from sklearn.base import is_classifier
 
 from ort_treeop.columns import links
-from ort_treeop.columns.graph import Columns, apply, input_columns, same_in_each_row, times
+from ort_treeop.columns.exponentials import c_exp
+from ort_treeop.columns.graph import Columns, apply, inexact, input_columns, same_in_each_row, times
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.sklearn.answers import public_answers
 from ort_treeop.conversion.readers.sklearn.fitted import class_fields, describe, name_of
 from ort_treeop.conversion.readers.sklearn.wrappers.results import (
     classified,
     shares,
+    softmax,
     winner_by_margins,
 )
 from ort_treeop.conversion.tree_model import both_classes
@@ -29,7 +32,10 @@ _PLAIN = """LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV
     RidgeClassifierCV SGDClassifier Perceptron"""
 LINEAR = (*(getattr(linear_model, name) for name in _PLAIN.split()), svm.LinearSVC, svm.LinearSVR)
 CONSTANT = (dummy.DummyClassifier, dummy.DummyRegressor, multiclass._ConstantPredictor)
-_LINKS = {"IdentityLink": links.identity, "LogLink": links.exp}
+_LINKS: dict[str, links.Link] = {
+    "IdentityLink": links.identity,
+    "LogLink": functools.partial(links.either, links.exp, c_exp),
+}
 
 
 def read_linear(estimator: Any, options: Options) -> Model:
@@ -56,6 +62,7 @@ def read_linear(estimator: Any, options: Options) -> Model:
         raise TreeOpError(f"the {name_of(estimator)} has the unknown link {link}")
 
     margins = times(input_columns(len(weights)).cast("float64"), weights) + estimator.intercept_
+    margins = inexact(margins, f"the matrix product of the {name_of(estimator)}")
     if classifies:
         probabilities = _probabilities(estimator, margins)
         head = classified(metadata, probabilities, winner_by_margins(margins), margins)
@@ -72,14 +79,14 @@ def _probabilities(estimator: Any, margins: Columns) -> Any:
         # Up to 1.7 it could be told to take each class against the rest, or softmax for two.
         mode = getattr(estimator, "multi_class", "auto")
         if mode == "multinomial" and len(margins) == 1:
-            return links.softmax(margins * [-1, 1])
+            return softmax(margins * [-1, 1])
         is_apart = mode == "ovr" or (mode != "multinomial" and estimator.solver == "liblinear")
         if len(margins) > 1 and not is_apart:
-            return links.softmax(margins)
+            return softmax(margins)
     if getattr(estimator, "loss", None) == "modified_huber":
         each = (apply("clip", margins, -1, 1) + 1) / 2
     else:
-        each = links.sigmoid(margins)
+        each = links.either(links.sigmoid, links.c_sigmoid, margins)
     return both_classes(each) if len(each) == 1 else shares(each, 1 / len(each))
 
 

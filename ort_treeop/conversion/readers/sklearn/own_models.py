@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.columns.graph import Columns
+from ort_treeop.columns.graph import Columns, inexact
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.live import library_class
 from ort_treeop.conversion.readers.sklearn.answers import public_answers
@@ -70,6 +70,7 @@ def read(model: Any, converter: UserConverter, options: Options) -> Model:
     X = ModelColumns(model, matrix, inputs, inner)
     columns = Columns.of(X.run(converter))
     inputs.use_as_numbers(columns, model)
+    columns = inexact(columns, f"the converter for {name_of(model)}")
 
     classes = getattr(model, "classes_", None)
     fields: dict[str, Any] = {"task": "regression", "predict_ndim": 1 if len(columns) == 1 else 2}

@@ -1,5 +1,6 @@
 """Read single trees, and the ensembles that average them: forests and Bagging."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +10,14 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
+from ort_treeop.columns.graph import apply
+from ort_treeop.columns.links import Link
 from ort_treeop.conversion.model import Options
 from ort_treeop.conversion.readers.sklearn.answers import as_margins, public_answers
 from ort_treeop.conversion.readers.sklearn.fitted import is_skipped, known_class, name_of
 from ort_treeop.conversion.readers.sklearn.known import require_known
 from ort_treeop.conversion.readers.sklearn.nodes import TREES, FittedTree, trees_model
-from ort_treeop.conversion.tree_model import TreeModel
+from ort_treeop.conversion.tree_model import Arithmetic, TreeModel, in_order, sum_of_trees
 from ort_treeop.forest.limits import check_size
 
 FORESTS = (
@@ -24,6 +27,9 @@ FORESTS = (
     ensemble.ExtraTreesRegressor,
 )
 BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
+
+_Members = FittedTree | list[Any]
+"""A tree, or a list of these, whose mean is taken."""
 
 
 def members_of(estimator: Any) -> list[Any]:
@@ -51,16 +57,19 @@ def holds_only_trees(estimator: Any) -> bool:
 def read_averaged(estimator: Any, options: Options) -> TreeModel:
     """Read a tree, a forest or Bagging, as the mean of its members' values or class fractions."""
     options.refuse("rounds", source=f"{name_of(estimator)}, which is not boosted")
-    n_members = 1 if isinstance(estimator, TREES) else len(estimator.estimators_)
     classes = np.arange(np.max(estimator.n_classes_)) if is_classifier(estimator) else None
-    trees = list(_members(estimator, np.arange(estimator.n_features_in_), classes, n_members))
+    found = _members(estimator, np.arange(estimator.n_features_in_), classes)
+    members = found if isinstance(found, list) else [found]
+    trees = list(_flattened(members, len(members)))
     n_splits = sum(tree.estimator.tree_.node_count // 2 for tree in trees)
     check_size(len(trees), n_splits, options.dtype or np.dtype(np.float32))
 
     n_outputs = trees[0].estimator.n_outputs_
     n_targets = n_outputs * (1 if classes is None else len(classes))
     model = trees_model(estimator, trees, n_targets, n_outputs=n_outputs)
-    model.divisor = n_members
+    model.divisor, model.arithmetic = len(members), Arithmetic()
+    if isinstance(members[0], list):
+        model.arithmetic = Arithmetic(margins=_mean_of_means(estimator, members, n_targets))
     model.leaf_shape = () if isinstance(estimator, TREES) else None
     model.answers = public_answers(estimator, model.metadata)
     if options.raw_scores:
@@ -80,27 +89,44 @@ def _averages(estimator: Any, rows: Any) -> Any:
 
 
 def _members(
-    estimator: Any,
-    columns: NDArray[Any],
-    classes: NDArray[Any] | None,
-    share: float,
-    forest: Any = None,
-) -> Iterator[FittedTree]:
-    """Yield each tree, with its columns and classes mapped to those of the outermost model."""
+    estimator: Any, columns: NDArray[Any], classes: NDArray[Any] | None, forest: Any = None
+) -> _Members:
+    """Give each tree, with its columns and classes mapped to those of the outermost model."""
     if isinstance(estimator, TREES):
         values = estimator.tree_.value.reshape(estimator.tree_.node_count, -1)
         targets = 0 if classes is None or estimator.n_outputs_ > 1 else classes
-        yield FittedTree(
-            estimator, values if share == 1 else values * share, targets, columns, forest
-        )
-        return
+        return FittedTree(estimator, values, targets, columns, forest)
     require_known(estimator, known_class(estimator, (*FORESTS, *BAGGING)) or FORESTS[0])
-    share /= len(estimator.estimators_)
-    for number, member in enumerate(members_of(estimator)):
-        if isinstance(estimator, BAGGING):
-            # A member that was fitted on a sample of the rows may have missed some classes.
-            seen = None if classes is None else classes[member.classes_]
-            own = columns[estimator.estimators_features_[number]]
-            yield from _members(member, own, seen, share)
-        else:
-            yield from _members(member, columns, classes, share, estimator)
+    if not isinstance(estimator, BAGGING):
+        return [_members(member, columns, classes, estimator) for member in members_of(estimator)]
+    # A member that was fitted on a sample of the rows may have missed some classes.
+    return [
+        _members(member, columns[own], None if classes is None else classes[member.classes_])
+        for member, own in zip(members_of(estimator), estimator.estimators_features_, strict=True)
+    ]
+
+
+def _flattened(members: _Members, share: float) -> Iterator[FittedTree]:
+    """Yield trees whose sum is the members' mean times `share`."""
+    if not isinstance(members, list):
+        yield members if share == 1 else members._replace(value=np.multiply(members.value, share))
+        return
+    for member in members:
+        yield from _flattened(member, share / len(members))
+
+
+def _mean_of_means(estimator: Any, members: list[Any], width: int) -> Link:
+    """Average as Bagging does over forests. Each of those gets targets of its own."""
+    forests: list[list[FittedTree]] = []
+
+    def mean_of(group: list[Any]) -> Link:
+        if isinstance(group[0], list):
+            parts = list(map(mean_of, group))
+            return lambda sums: apply("total", *(part(sums) for part in parts)) / len(group)
+        first = len(forests) * width
+        forests.append([tree._replace(target=first + tree.target) for tree in group])
+        return lambda sums: sums[first : first + width] / len(group)
+
+    mean = mean_of(members)
+    forest = trees_model(estimator, itertools.chain(*forests), len(forests) * width).forest
+    return lambda columns: mean(in_order(sum_of_trees(forest, columns, "scores"), "float64"))

@@ -7,8 +7,9 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ort_treeop.conversion.model import Options
+from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.known import check_fields, check_notes, unknown, written_by
 from ort_treeop.conversion.readers.live import live_answers
 from ort_treeop.conversion.readers.parsing import (
@@ -22,16 +23,16 @@ from ort_treeop.conversion.readers.xgboost import old_binary, schema, ubjson
 from ort_treeop.conversion.readers.xgboost.categories import read_categories
 from ort_treeop.conversion.readers.xgboost.live import asker, take_apart
 from ort_treeop.conversion.readers.xgboost.missing import mark_odd_codes, mark_value
-from ort_treeop.conversion.readers.xgboost.objectives import Version, objective_of, round_as_xgboost
+from ort_treeop.conversion.readers.xgboost.objectives import Version, arithmetic_of, objective_of
 from ort_treeop.conversion.readers.xgboost.trees import leaf_width, read_trees
 from ort_treeop.conversion.readers.xgboost.wrapper import Wrapper, choose_outputs, saved_wrapper
-from ort_treeop.conversion.tree_model import TreeModel
+from ort_treeop.conversion.tree_model import TreeModel, built
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest, Rounding, check_range
 from ort_treeop.metadata import Metadata
 
 
-def read(content: Any, options: Options) -> TreeModel:
+def read(content: Any, options: Options) -> TreeModel | Model:
     if isinstance(content, str):
         raise TreeOpError(
             "this is an XGBoost dump, which leaves out the base score and the objective: "
@@ -50,7 +51,11 @@ def read(content: Any, options: Options) -> TreeModel:
             model = _read_learner(document["learner"], version, wrapper, options)
     if not is_file and (ask := asker(content, options)):
         model.answers = live_answers(ask, model.metadata, options, has_proba=wrapper is not None)
-    return model
+    is_magnified = (
+        options.accuracy == "trainer"
+        and document["learner"]["objective"]["name"] != "reg:expectileerror"
+    )
+    return built(model, options).with_own_bits() if is_magnified else model
 
 
 def _parse(content: bytes | dict[str, Any]) -> Any:
@@ -79,11 +84,11 @@ def _read_learner(
 ) -> TreeModel:
     sizes, name = learner["learner_model_param"], learner["objective"]["name"]
     n_scores = max(int(sizes["num_class"]), int(sizes.get("num_target", 1)), 1)
-    forest = _read_forest(learner, n_scores, version, wrapper, options)
+    booster = learner["gradient_booster"]
+    groups = _groups(booster.get("gbtree", booster)["model"], n_scores)
     base_score = np.array(str(sizes["base_score"]).strip("[]").split(","), float).astype(np.float32)
     if len(base_score) not in (1, n_scores):
         raise ValueError(f"base_score has {len(base_score)} entries for {n_scores} outputs")
-    booster = learner["gradient_booster"]
     metadata = Metadata(
         trainer="xgboost",
         task="regression",
@@ -103,7 +108,9 @@ def _read_learner(
         raise ValueError("its release rounded base_score to six decimals, which left nothing of it")
     if np.isfinite(base).all():
         metadata = dataclasses.replace(metadata, base_margin="replaces")
-    model = TreeModel(forest, metadata, base=base, link=objective.link)
+    forest = _read_forest(learner, groups, base, version, wrapper, options)
+    own = arithmetic_of(name, objective.link)
+    model = TreeModel(forest, metadata, base=base, link=objective.link, arithmetic=own)
     if len(forest.roots) == 1:
         model.leaf_shape = ()
     if not options.raw_scores:
@@ -114,20 +121,41 @@ def _read_learner(
         mark_value(model, missing)
     if (1, 6) <= version < (1, 7, 3):
         mark_odd_codes(model)
-    if options.accuracy == "trainer":
-        round_as_xgboost(model)
     return model
 
 
 def _read_forest(
     learner: dict[str, Any],
-    n_scores: int,
+    groups: NDArray[np.int64],
+    base: NDArray[np.float64],
     version: Version,
     wrapper: Wrapper | None,
     options: Options,
 ) -> Forest:
-    booster = learner["gradient_booster"]
+    booster, n_scores = learner["gradient_booster"], len(base)
     model = booster.get("gbtree", booster)["model"]
+    trees, n_trees = model["trees"], len(groups)
+
+    # Dart's weights were the booster's up to 3.3, where it became gbtree, and then the model's.
+    parent = model if "weight_drop" in model else booster
+    weights = np.ones(n_trees)
+    if booster["name"] == "dart" or len(parent.get("weight_drop", ())):
+        weights = singles(parent["weight_drop"], "weight_drop", n_trees)
+    kept = _kept_trees(model, n_scores, learner.get("attributes", {}), wrapper, options)
+    # There a wrapper adds each leaf to the base, and takes the base off again before it scales.
+    rounds_at_base = wrapper and booster["name"] == "dart" and (1, 4) <= version < (3, 3)
+    starts = np.nan_to_num(base[groups] * bool(rounds_at_base), nan=0, posinf=0, neginf=0)
+    return Forest.from_trees(
+        read_trees(trees[:kept], groups, weights, starts.astype(np.float32)),
+        n_targets=n_scores,
+        n_features=int(learner["learner_model_param"]["num_feature"]),
+        precision="float32",
+        rounding=Rounding.FLOOR if version >= (1, 6) else Rounding.TRUNCATE,
+    )
+
+
+def _groups(model: dict[str, Any], n_scores: int) -> NDArray[np.int64]:
+    """Give the output that each tree adds to."""
     trees, n_trees = model["trees"], int(model["gbtree_model_param"]["num_trees"])
     if len(trees) != n_trees:
         raise ValueError(f"it has {len(trees)} trees, and num_trees is {n_trees}")
@@ -137,20 +165,7 @@ def _read_forest(
     if n_trees and served != n_scores:
         raise ValueError(f"its trees do not cover its {n_scores} outputs")
     check_outputs(n_scores, served)
-
-    # Dart's weights were the booster's up to 3.3, where it became gbtree, and then the model's.
-    parent = model if "weight_drop" in model else booster
-    weights = np.ones(n_trees)
-    if booster["name"] == "dart" or len(parent.get("weight_drop", ())):
-        weights = singles(parent["weight_drop"], "weight_drop", n_trees)
-    kept = _kept_trees(model, n_scores, learner.get("attributes", {}), wrapper, options)
-    return Forest.from_trees(
-        read_trees(trees[:kept], groups, weights),
-        n_targets=n_scores,
-        n_features=int(learner["learner_model_param"]["num_feature"]),
-        precision="float32",
-        rounding=Rounding.FLOOR if version >= (1, 6) else Rounding.TRUNCATE,
-    )
+    return groups
 
 
 def _kept_trees(

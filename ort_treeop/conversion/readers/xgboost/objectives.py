@@ -1,5 +1,7 @@
 """Say what each XGBoost objective does to the base score and to the margins, in each release."""
 
+import ctypes
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.columns import links
-from ort_treeop.columns.graph import Columns, apply, side_by_side
+from ort_treeop.columns.exponentials import c_exp
+from ort_treeop.columns.graph import Columns, apply, row_total, side_by_side, where
 from ort_treeop.columns.links import Link
 from ort_treeop.conversion.readers.known import unknown
-from ort_treeop.conversion.tree_model import TreeModel
+from ort_treeop.conversion.tree_model import Arithmetic
+from ort_treeop.runtime.library import native_functions
 
 Singles = NDArray[np.float32]
 Version = tuple[int, ...]
@@ -18,9 +22,19 @@ Version = tuple[int, ...]
 _EPSILON = np.float32(1e-6)
 
 
+def _in_c(name: str, values: Singles) -> Singles:
+    """Apply a float32 function of the C library, as XGBoost does. NumPy's own round otherwise."""
+    function = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, native_functions()))
+    return np.array([function(value) for value in values.tolist()], np.float32)
+
+
+def _log(values: Any) -> Singles:
+    return _in_c("logf", values)
+
+
 def _logit(probability: Singles) -> Singles:
     # In float32 and in this form, as XGBoost does it: near 1 the rounding shows.
-    return -np.log(1 / probability - 1)
+    return -_log(1 / probability - 1)
 
 
 def _clipped_logit(probability: Singles) -> Singles:
@@ -40,7 +54,7 @@ def _expectiles(margins: Columns) -> Columns:
 
 def _expectile_margins(expectiles: Singles) -> Singles:
     steps = np.maximum(np.diff(expectiles) - _EPSILON, _EPSILON)
-    return np.append(expectiles[:1], steps + np.log(-np.expm1(-steps)))
+    return np.append(expectiles[:1], steps + _log(-_in_c("expm1f", -steps)))
 
 
 class Objective(NamedTuple):
@@ -51,7 +65,7 @@ class Objective(NamedTuple):
 
 
 _PLAIN = Objective()
-_LOG = Objective(links.exp, np.log)
+_LOG = Objective(links.exp, _log)
 
 OBJECTIVES = {
     "reg:squarederror": _PLAIN,
@@ -95,25 +109,34 @@ def objective_of(name: str, version: Version, n_scores: int) -> Objective:
     return objective
 
 
-def round_as_xgboost(model: TreeModel) -> None:
-    """Repeat XGBoost's float32 arithmetic to the last bit, for what would magnify its rounding."""
-    model.rounds_each_sum = True
-    rounded: dict[Link, Link] = {links.sigmoid: _sigmoid, links.softmax: _softmax, links.exp: _exp}
-    model.link = rounded.get(model.link, model.link)
-
-
-def _rounded(values: Any) -> Any:
-    return values.cast("float32").cast("float64")
-
-
-def _exp(margins: Columns) -> Any:
-    return _rounded(links.exp(margins))
+def arithmetic_of(name: str, link: Link) -> Arithmetic:
+    own = _aft_exp if name == "survival:aft" else _OWN_LINKS.get(link, link)
+    return Arithmetic(own, "float32", starts_at_base=True, ranks_margins=name == "multi:softmax")
 
 
 def _sigmoid(margins: Columns) -> Any:
-    return _rounded(apply("reciprocal", _rounded(_exp(-margins) + 1)))
+    return links.c_sigmoid(where(margins < -88.7, -88.7, margins))
 
 
 def _softmax(margins: Columns) -> Any:
-    powers = _exp(_rounded(margins - apply("row_max", margins, width=1)))
-    return _rounded(powers / _rounded(apply("row_sum", powers, width=1)))
+    powers = c_exp(margins - apply("largest", margins, width=1))
+    return powers / row_total(powers.cast("float64")).cast("float32")
+
+
+def _aft_exp(margins: Columns) -> Any:
+    return c_exp(margins.cast("float64")).cast("float32")
+
+
+def _own_expectiles(margins: Columns) -> Any:
+    others = margins[1:]
+    steps = where(others > 0, others, 0) + links.c_softplus(-abs(others)) + _EPSILON
+    terms = [margins[0], *(steps[n] for n in range(len(steps)))]
+    return side_by_side(itertools.accumulate(terms))
+
+
+_OWN_LINKS: dict[Link, Link] = {
+    links.sigmoid: _sigmoid,
+    links.softmax: _softmax,
+    links.exp: c_exp,
+    _expectiles: _own_expectiles,
+}

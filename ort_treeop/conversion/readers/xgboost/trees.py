@@ -17,14 +17,20 @@ def leaf_width(tree: dict[str, Any]) -> int:
 
 
 def read_trees(
-    trees: list[Any], groups: NDArray[np.int64], weights: NDArray[np.float64]
+    trees: list[Any],
+    groups: NDArray[np.int64],
+    weights: NDArray[np.float64],
+    starts: NDArray[np.float32],
 ) -> Iterator[TreeArrays]:
-    """Read trees, each of which adds to the output in `groups`, scaled by its dart weight."""
+    """Read trees, each of which adds to the output in `groups`, scaled by its dart weight.
+
+    A leaf keeps only the digits that it would have if it were added to its start in float32.
+    """
     first = 0
     for _, run in itertools.groupby(trees, _form):
         alike = list(run)
         own = slice(first, first := first + len(alike))
-        yield _read_alike(alike, groups[own], weights[own])
+        yield _read_alike(alike, groups[own], weights[own], starts[own])
 
 
 def _form(tree: dict[str, Any]) -> tuple[int, bool, bool]:
@@ -33,7 +39,10 @@ def _form(tree: dict[str, Any]) -> tuple[int, bool, bool]:
 
 
 def _read_alike(
-    trees: list[Any], groups: NDArray[np.int64], weights: NDArray[np.float64]
+    trees: list[Any],
+    groups: NDArray[np.int64],
+    weights: NDArray[np.float64],
+    starts: NDArray[np.float32],
 ) -> TreeArrays:
     sizes = np.array([int(tree["tree_param"]["num_nodes"]) for tree in trees], np.int64)
     width, has_kinds, has_cover = _form(trees[0])
@@ -54,6 +63,10 @@ def _read_alike(
     if width > 1:
         pairs = zip(trees, spans, strict=True)
         value = np.concatenate([_vector_leaves(t, left[n], right[n], width) for t, n in pairs])
+
+    if starts.any():
+        start = starts.repeat(sizes)[:, None]
+        value = value.astype(np.float32) + start - start
 
     is_set, sets = np.zeros(len(left), bool), {}
     if has_kinds:

@@ -50,9 +50,12 @@ def choose_outputs(
 ) -> None:
     """Make the model a classifier if its wrapper is one, or if a Booster's objective says so."""
     returns: Any = OBJECTIVES[objective].booster_predicts
+    own = model.arithmetic
+    assert own is not None
     if not (wrapper.is_classifier if wrapper else returns != "prediction"):
         if objective == "multi:softmax":
             model.head = _class_number
+            model.arithmetic = dataclasses.replace(own, link=links.identity)
             model.metadata = dataclasses.replace(model.metadata, predict_ndim=1)
         return
     n_scores = model.forest.n_targets
@@ -68,6 +71,9 @@ def choose_outputs(
             classes, class_dtype = [tuple(wrapper.classes)], str(np.array(wrapper.classes).dtype)
         if objective == "binary:logitraw" and _squashes_logitraw(wrapper, version):
             model.link, model.cutoff = links.sigmoid, 0.5  # The label still goes by the margin.
+            model.arithmetic = dataclasses.replace(own, link=links.c_sigmoid, ranks_margins=True)
+        if objective == "multi:softmax":  # The wrapper's probabilities are SciPy's.
+            model.arithmetic = dataclasses.replace(own, link=links.numpy_softmax)
     model.has_margins = True
     model.metadata = dataclasses.replace(
         model.metadata,

@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 
 from ort_treeop.columns import links
-from ort_treeop.columns.graph import Columns, apply
+from ort_treeop.columns.graph import Columns, apply, inexact
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.sklearn.fitted import VERSION, name_of
 from ort_treeop.conversion.readers.sklearn.known import require_known
-from ort_treeop.conversion.readers.sklearn.pipeline.ranks import interpolate
+from ort_treeop.conversion.readers.sklearn.wrappers.isotonic import isotonic
 from ort_treeop.conversion.readers.sklearn.wrappers.meta_estimator import MetaEstimator
 from ort_treeop.conversion.readers.sklearn.wrappers.results import (
     Result,
     classified,
     mean,
     shares,
+    softmax,
     spread,
 )
 from ort_treeop.conversion.tree_model import both_classes
@@ -62,18 +63,17 @@ def _calibrated(fold: Any, result: Result) -> Columns:
             logits = apply(
                 "log", apply("clip", logits, least, 1 - least) if _TAKES_LOGITS else logits + 1e-12
             )
-        return links.softmax(logits * float(fold.calibrators[0].beta_))
+        return softmax(logits * float(fold.calibrators[0].beta_))
 
     scores, curves = result.positive(method), fold.calibrators
     if fold.method == "isotonic":
-        each = interpolate(
-            scores, (c.X_thresholds_ for c in curves), (c.y_thresholds_ for c in curves)
-        )
+        each = isotonic(scores, curves)
     else:
         if _TAKES_LOGITS and not has_margins:
             scores = apply("clip", scores, least, 1 - least)
-            scores = apply("log", scores / (1 - scores))
-        each = links.sigmoid_of_negated(scores * [c.a_ for c in curves] + [c.b_ for c in curves])
+            scores = inexact(apply("log", scores / (1 - scores)), "SciPy's logit")
+        negated = scores * [c.a_ for c in curves] + [c.b_ for c in curves]
+        each = links.either(links.sigmoid_of_negated, lambda x: links.c_sigmoid(-x), negated)
     if n_classes == 2:
         return both_classes(each)
     seen = np.searchsorted(fold.classes, fold.estimator.classes_)[: len(curves)]
@@ -82,7 +82,7 @@ def _calibrated(fold: Any, result: Result) -> Columns:
 
 def read_threshold(wrapper: Any, options: Options) -> Model:
     inner = getattr(wrapper, "estimator_", wrapper.estimator)
-    meta = MetaEstimator(wrapper, options, "float64")
+    meta = MetaEstimator(wrapper, options, "float64", compares=True)
     member = meta.add(inner)
     method = wrapper.response_method
     if method == "auto":
@@ -106,6 +106,8 @@ def read_threshold(wrapper: Any, options: Options) -> Model:
     else:
         score = -result.of(method) if is_first else result.of(method)
     probabilities = result.of("predict_proba") if layout == "matrix" else None
+    # NumPy rounds a plain number to the scores' type, but keeps the type of one of its own.
+    threshold = float(np.result_type(result.metadata.answer_dtype, threshold).type(threshold))
     is_second = score < threshold if is_first else score >= threshold
     head = classified(metadata, probabilities, is_second, result.margins)
     return meta.model(metadata, head, result.tree_sum.inside(name_of(wrapper)))

@@ -37,9 +37,13 @@ class MetaEstimator:
     First `add` each member, then `describe` the wrapper, `ask` the members, and get the `model`.
 
     accuracy: what the wrapper needs of its members' scores.
+    compares: a member's last bit may decide a branch, so even a file must have it.
     """
 
-    def __init__(self, wrapper: Any, options: Options, accuracy: Accuracy = "usual") -> None:
+    def __init__(
+        self, wrapper: Any, options: Options, accuracy: Accuracy = "usual", compares: bool = False
+    ) -> None:
+        self.compares = compares
         options.refuse("rounds", "raw_scores", source=f"a {name_of(wrapper)}")
         asked = "float64" if options.dtype == DOUBLE else options.accuracy
         accuracy = max(accuracy, asked, options.accuracy, key=_ACCURACIES.index)
@@ -108,6 +112,7 @@ class MetaEstimator:
     def ask(self, member: Member, columns: Columns | None = None) -> Result:
         """Give a member's answers on these columns, or else on the wrapper's own that it takes."""
         model, taken = member.model, [n for n in member.columns if n is not None]
+        model = model.with_own_bits() if self.compares else model
         given, shared = input_columns(taken) if columns is None else columns, self._shared
         recoded = {
             own.column: recode(given[own.column], shared[member.columns[own.column]], own).at(0)

@@ -14,6 +14,7 @@ from ort_treeop.conversion.model import Head, Model, Options
 from ort_treeop.conversion.readers.sklearn.wrappers.meta_estimator import MetaEstimator
 from ort_treeop.conversion.readers.sklearn.wrappers.results import (
     Result,
+    by_members,
     classified,
     shares,
     spread,
@@ -70,7 +71,10 @@ def read_one_vs_rest(wrapper: Any, options: Options) -> Model:
     probabilities = None
     if has_probabilities:
         positives = side_by_side(each.positive("predict_proba") for each in results)
-        probabilities = shares(positives, 0) if is_one_label else both_classes(positives)
+        positives = positives.cast(metadata.answer_dtype)
+        probabilities = (
+            by_members(shares(positives, 0), count) if is_one_label else both_classes(positives)
+        )
     margins = scores if hasattr(wrapper, "decision_function") else None
     return meta.model(metadata, classified(metadata, probabilities, winner, margins))
 

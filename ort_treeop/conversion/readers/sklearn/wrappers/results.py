@@ -1,4 +1,4 @@
-"""Combine the answers of a meta-estimator's members, in float64."""
+"""Combine the answers of a meta-estimator's members, in the order that NumPy does."""
 
 import functools
 from collections.abc import Sequence
@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.columns.graph import Columns, apply, times, where
+from ort_treeop.columns import links
+from ort_treeop.columns.graph import Columns, apply, inexact, row_total, side_by_side, times, where
 from ort_treeop.conversion.model import Head, Model
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
 from ort_treeop.conversion.tree_model import argmax
 from ort_treeop.errors import TreeOpError
 from ort_treeop.metadata import REFUSED, Metadata
+
+_LANES, _BLOCK = 8, 128
+"""NumPy adds a row in so many sums side by side, and halves one that is longer than a block."""
 
 _OUTPUTS = {
     "predict": "prediction",
@@ -89,9 +93,34 @@ def winner_by_margins(margins: Columns) -> Any:
     return argmax(margins) if len(margins) > 1 else margins > 0
 
 
+def softmax(margins: Columns) -> Columns:
+    return links.either(links.softmax, links.numpy_softmax, margins)
+
+
 def shares(amounts: Columns, if_all_zero: float) -> Columns:
-    total = apply("row_sum", amounts, width=1)
+    total = _numpy_total(amounts)
     return where(apply("equal", total, 0), if_all_zero, amounts / total)
+
+
+def _numpy_total(row: Columns) -> Any:
+    """Add up the columns as `numpy.sum` adds a row that lies together in memory."""
+    count = len(row)
+    if count < _LANES:
+        return row_total(row)
+    if count > _BLOCK:
+        half = count // 2 // _LANES * _LANES
+        return _numpy_total(row[:half]) + _numpy_total(row[half:])
+    whole = count // _LANES * _LANES
+    sums = row_total(row[:whole], _LANES)
+    while len(sums) > 1:
+        sums = sums[::2] + sums[1::2]
+    return row_total(side_by_side([sums, row[whole:]]))
+
+
+def by_members(result: Columns, count: int) -> Columns:
+    """Mark the result of a sum along a row that has a column for each of so many members."""
+    step = "a long sum, which NumPy adds in another order for one row than for several"
+    return result if count < _LANES else inexact(result, step)
 
 
 def weighted_total(values: Sequence[Columns], weights: Any = None) -> Columns:
@@ -100,10 +129,11 @@ def weighted_total(values: Sequence[Columns], weights: Any = None) -> Columns:
     return apply("total", *values)
 
 
-def mean(values: Sequence[Columns], weights: Any = None) -> Any:
-    if len(values) == 1:
+def mean(values: Sequence[Columns], weights: Any = None, precision: Any = "float64") -> Any:
+    if len(values) == 1 and weights is None:
         return values[0]
-    return weighted_total(values, weights) / (len(values) if weights is None else np.sum(weights))
+    total = weighted_total([each.cast(precision) for each in values], weights)
+    return total / (len(values) if weights is None else np.sum(weights))
 
 
 def spread(values: Columns, positions: Any, width: int) -> Columns:

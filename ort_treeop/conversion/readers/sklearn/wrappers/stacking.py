@@ -5,14 +5,22 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ort_treeop.columns.graph import apply, input_columns, side_by_side
+from ort_treeop.columns.graph import (
+    Columns,
+    apply,
+    inexact,
+    input_columns,
+    nodes_behind,
+    side_by_side,
+)
 from ort_treeop.columns.types import FLOAT64
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
-from ort_treeop.conversion.readers.sklearn.wrappers.meta_estimator import MetaEstimator
+from ort_treeop.conversion.readers.sklearn.wrappers.meta_estimator import Member, MetaEstimator
 from ort_treeop.conversion.readers.sklearn.wrappers.per_target import several_outputs
-from ort_treeop.conversion.readers.sklearn.wrappers.results import classified
+from ort_treeop.conversion.readers.sklearn.wrappers.results import Result, classified
 from ort_treeop.errors import TreeOpError
+from ort_treeop.forest.forest import Forest
 
 
 def read_stacking(wrapper: Any, options: Options) -> Model:
@@ -37,19 +45,47 @@ def read_stacking(wrapper: Any, options: Options) -> Model:
         classes, answer_dtype=last.answer_dtype, proba_layout=last.proba_layout
     )
 
-    scores = side_by_side(
-        meta.ask(each).positive(m) for each, m in zip(members, methods, strict=True)
-    )
+    meta.compares = bool(_forests_of(final))
+    parts = []
+    for member, method in zip(members, methods, strict=True):
+        parts.append((result := meta.ask(member)).positive(method))
+        _require_own_bits(parts[-1], result, final)
     names = [
         (f"{name} {column}" if width > 1 else name,)
         for name, width in zip(_names(wrapper), widths, strict=True)
         for column in range(width)
     ]
-    result = meta.ask(final, side_by_side([scores.named(names), input_columns(passed)]))
+    meta.compares = False
+    result = meta.ask(
+        final, side_by_side([side_by_side(parts).named(names), input_columns(passed)])
+    )
     if not classes:
         return meta.model(metadata, {"prediction": result.of("predict")})
     probabilities = None if last.proba_layout == "none" else result.of("predict_proba")
     return meta.model(metadata, classified(metadata, probabilities, result.winner, result.margins))
+
+
+def _forests_of(member: Member) -> list[Forest]:
+    nodes = nodes_behind(member.model.head.values())
+    return [node.params["forest"] for node in nodes if node.function == "trees"]
+
+
+def _require_own_bits(scores: Columns, result: Result, reader: Member) -> None:
+    """Refuse if trees would compare last digits that we cannot repeat."""
+    # Rounding a float64 score to float32 hides its last digits.
+    compared = {"float64", result.metadata.answer_dtype}
+    step = next(filter(None, (column.inexact_step for column in scores)), None)
+    if step and any(forest.precision in compared for forest in _forests_of(reader)):
+        remedy = "use a member without that step"
+        if len(compared) == 1:
+            remedy = (
+                f"put FunctionTransformer(numpy.float32) before the {name_of(reader.estimator)}"
+            )
+        raise TreeOpError(
+            f"ONNX cannot repeat the last digits of {step}, from which the scores of the "
+            f"{name_of(result.estimator)} come, and the {name_of(reader.estimator)} compares "
+            f"them: {remedy}, and fit again"
+        )
 
 
 def _names(wrapper: Any) -> list[str]:
@@ -57,7 +93,10 @@ def _names(wrapper: Any) -> list[str]:
 
 
 def read_chain(wrapper: Any, options: Options) -> Model:
-    meta, own = MetaEstimator(wrapper, options, "trainer"), range(wrapper.n_features_in_)
+    meta, own = (
+        MetaEstimator(wrapper, options, "trainer", compares=True),
+        range(wrapper.n_features_in_),
+    )
     members = [
         meta.add_on_array(member, [*own, *[None] * number], [FLOAT64])
         for number, member in enumerate(wrapper.estimators_)
@@ -78,8 +117,12 @@ def read_chain(wrapper: Any, options: Options) -> Model:
     for member, target in zip(members, wrapper.order_, strict=True):
         results.append(meta.ask(member, columns))
         if method == "predict_log_proba":
-            added = apply("log", results[-1].positive("predict_proba"))
+            added = inexact(
+                apply("log", results[-1].positive("predict_proba")), "NumPy's logarithm"
+            )
         else:
             added = results[-1].positive(method)
+        for reader in members[len(results) : len(results) + 1]:  # The later ones are of its kind.
+            _require_own_bits(added, results[-1], reader)
         columns = side_by_side([columns, added.named([(f"output {target}",)] * len(added))])
     return meta.model(metadata, several_outputs(metadata, [results[n] for n in order], wrapper))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import preprocessing
 from sklearn.pipeline import Pipeline
 
-from ort_treeop.columns.graph import Columns, apply, where
+from ort_treeop.columns.graph import Columns, apply, inexact, where
 from ort_treeop.columns.types import Typing
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of
@@ -18,6 +18,13 @@ from ort_treeop.conversion.readers.sklearn.pipeline.tracing import Trace, Traced
 from ort_treeop.conversion.readers.sklearn.wrappers.meta_estimator import MetaEstimator
 from ort_treeop.errors import TreeOpError
 
+_SCALERS = (
+    preprocessing.StandardScaler,
+    preprocessing.RobustScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+)
+
 
 def read_transformed(wrapper: Any, options: Options) -> Model:
     is_steep = isinstance(wrapper.transformer_, preprocessing.QuantileTransformer | Pipeline)
@@ -26,7 +33,12 @@ def read_transformed(wrapper: Any, options: Options) -> Model:
     metadata = meta.describe(predict_ndim=wrapper._training_dim)
 
     result = meta.ask(member)
-    head = {"prediction": _inverse(wrapper.transformer_, result.of("predict"))}
+    step, given = wrapper.transformer_, result.of("predict")
+    prediction = _inverse(step, given)
+    is_exact = isinstance(step, _SCALERS) and result.metadata.answer_dtype == "float64"
+    if not is_exact and prediction is not given:
+        prediction = inexact(prediction, f"the inverse of a {name_of(step)}")
+    head = {"prediction": prediction}
     return meta.model(metadata, head, result.tree_sum.inside(name_of(wrapper)))
 
 

@@ -6,29 +6,35 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ort_treeop.columns import links
 from ort_treeop.columns.graph import Columns, side_by_side
 from ort_treeop.conversion.model import Head, Model, Options
 from ort_treeop.conversion.readers.sklearn.adaboost import weighted_median
 from ort_treeop.conversion.readers.sklearn.wrappers.meta_estimator import MetaEstimator
 from ort_treeop.conversion.readers.sklearn.wrappers.results import (
     Result,
+    by_members,
     classified,
     mean,
+    softmax,
     spread,
     weighted_total,
     winner_by_margins,
 )
 from ort_treeop.conversion.tree_sum import TreeSum, weighted_sum
+from ort_treeop.metadata import Metadata
 
 
 def read_voting(wrapper: Any, options: Options) -> Model:
-    meta, weights = MetaEstimator(wrapper, options), wrapper._weights_not_none
+    compares = getattr(wrapper, "voting", None) == "hard"
+    meta, weights = MetaEstimator(wrapper, options, compares=compares), wrapper._weights_not_none
     members = list(map(meta.add, wrapper.estimators_))
     fields: dict[str, Any] = {} if weights is None else {"answer_dtype": "float64"}
     if not is_classifier(wrapper):
         metadata = meta.describe(**fields)
-        return meta.model(metadata, *_mean_prediction(list(map(meta.ask, members)), weights))
+        head, tree_sum = _mean_prediction(list(map(meta.ask, members)), weights, metadata)
+        return meta.model(
+            metadata, {"prediction": by_members(head["prediction"], len(members))}, tree_sum
+        )
 
     is_soft, count = wrapper.voting == "soft", len(wrapper.classes_)
     layout = "matrix" if is_soft else "none"
@@ -36,7 +42,9 @@ def read_voting(wrapper: Any, options: Options) -> Model:
 
     results = list(map(meta.ask, members))
     if is_soft:
-        scores = mean([each.of("predict_proba") for each in results], weights)
+        scores = mean(
+            [each.of("predict_proba") for each in results], weights, metadata.answer_dtype
+        )
     else:
         scores = weighted_total([_vote(each, count) for each in results], weights)
     return meta.model(metadata, classified(metadata, scores))
@@ -54,7 +62,7 @@ def read_bagging(wrapper: Any, options: Options) -> Model:
 
     results = list(map(meta.ask, members))
     if not classes:
-        return meta.model(metadata, *_mean_prediction(results, None))
+        return meta.model(metadata, *_mean_prediction(results, None, metadata))
     count = len(classes[0])
     parts = [
         spread(each.of("predict_proba"), _positions(each), count)
@@ -64,12 +72,15 @@ def read_bagging(wrapper: Any, options: Options) -> Model:
     ]
     margins, method = None, "decision_function"
     if hasattr(wrapper, method) and {len(_positions(each)) for each in results} == {count}:
-        margins = mean([each.of(method) for each in results])
+        margins = mean(
+            [each.of(method) for each in results], None, results[0].metadata.answer_dtype
+        )
     return meta.model(metadata, classified(metadata, mean(parts), None, margins))
 
 
 def read_adaboost(wrapper: Any, options: Options) -> Model:
-    meta, columns = MetaEstimator(wrapper, options), list(range(wrapper.n_features_in_))
+    meta = MetaEstimator(wrapper, options, compares=is_classifier(wrapper))
+    columns = list(range(wrapper.n_features_in_))
     members = [meta.add_on_array(member, columns) for member in wrapper.estimators_]
     weights = wrapper.estimator_weights_[: len(members)]
     classes = [wrapper.classes_] if is_classifier(wrapper) else []
@@ -86,16 +97,20 @@ def read_adaboost(wrapper: Any, options: Options) -> Model:
     votes = [each.by_winner(table[own]) for each, own in zip(results, seen, strict=True)]
     scores = weighted_total(votes, weights) / weights.sum()
     margins = scores[1] - scores[0] if count == 2 else scores
-    probabilities = links.softmax(scores / max(count - 1, 1))
+    probabilities = softmax(scores / max(count - 1, 1))
     return meta.model(
         metadata, classified(metadata, probabilities, winner_by_margins(margins), margins)
     )
 
 
-def _mean_prediction(results: Sequence[Result], weights: Any) -> tuple[Head, TreeSum]:
+def _mean_prediction(
+    results: Sequence[Result], weights: Any, metadata: Metadata
+) -> tuple[Head, TreeSum]:
     amounts = np.ones(len(results)) if weights is None else np.array(weights, float)
     tree_sum = weighted_sum([each.tree_sum for each in results], amounts / amounts.sum())
-    head = {"prediction": mean([each.of("predict") for each in results], weights)}
+    head = {
+        "prediction": mean([each.of("predict") for each in results], weights, metadata.answer_dtype)
+    }
     return head, tree_sum if tree_sum.is_prediction else TreeSum()
 
 
