@@ -90,6 +90,10 @@ class Model:
             is_choice = node.function == "choose" and node.params["choice"] == OWN_BITS
             return node.inputs[0] if is_choice else node.columns
 
+        return self.with_nodes(change)
+
+    def with_nodes(self, change: Callable[[Node], Columns]) -> "Model":
+        """Put in each node's place the columns that `change` gives for it."""
         return self._substituted(input_columns(self.metadata.n_features), change)
 
     def _substituted(self, columns: Columns, change: Callable[[Node], Columns]) -> "Model":

@@ -29,6 +29,7 @@ from ort_treeop.serving.makers.model import ModelMaker
 from ort_treeop.serving.variants import Forms, Variant, Variants
 from ort_treeop.stored.files import OldFileMaker, open_file, upgraded
 from ort_treeop.stored.recipes import follow_recipes
+from ort_treeop.stored.running_sums import with_ordered_sums
 from ort_treeop.version import __version__
 
 _SWITCH = "precision/"
@@ -44,7 +45,8 @@ def open_pickle(state: dict[str, Any]) -> GraphMaker:
         )
     if "model" in state:
         # The lowered graph only saves time. Another release writes its own from the model.
-        return ModelMaker(state["model"], state.get("absent"), state["lowered"].get(__version__))
+        model = with_ordered_sums(state["model"])
+        return ModelMaker(model, state.get("absent"), state["lowered"].get(__version__))
     file = Outline(state["onnx"], is_tree_node)
     if "float32" in state:
         state = _as_version_2(state, file.whole())

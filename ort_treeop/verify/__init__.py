@@ -27,6 +27,11 @@ from ort_treeop.verify.tolerance import Tolerance, methods_with_own_bits
 # This relative step is far above float32's rounding, and below most thresholds' spacing.
 _NUDGE = 1e-4
 
+_ONLY_ROUNDING = (
+    "\nThey differ only in their last digits, so this build of the trainer rounds otherwise than "
+    "those that we know. If answers within the tolerance will do, use Predictor(convert(model))"
+)
+
 
 def check_conversion(
     proto: onnx.ModelProto,
@@ -162,6 +167,8 @@ def _refusal(mismatch: Mismatch, place: str, rows: Any) -> CheckError:
         f"  {shown_row(rows, mismatch.rows[0])}\n"
         f"  {mismatch.method} of the model: {mismatch.expected}\n"
         f"  {mismatch.method} of the graph: {mismatch.found}"
+        + _ONLY_ROUNDING
+        * mismatch.is_rounding
     )
 
 

@@ -24,6 +24,8 @@ class Mismatch(NamedTuple):
     n_rows: int
     expected: str
     found: str
+    is_rounding: bool = False
+    """The answers are within the tolerance, but should have been equal."""
 
 
 class Comparison:
@@ -75,22 +77,25 @@ class Comparison:
         for name in sorted(expected, reverse=True):  # Probabilities say more than a label.
             theirs, ours = expected[name], _matrix(found[name])
             if theirs.shape != ours.shape:
-                shapes = (f"of shape {each.shape}" for each in (theirs, ours))
-                return Mismatch(name, np.arange(len(ours)), len(ours), *shapes)
-            if name in self._exact:
+                one, other = (f"of shape {each.shape}" for each in (theirs, ours))
+                return Mismatch(name, np.arange(len(ours)), len(ours), one, other)
+            differs = self._past_tolerance(name, theirs, found)
+            if is_rounding := name in self._exact and not differs.any():
                 differs = ((theirs != ours) & ((theirs == theirs) | (ours == ours))).any(axis=1)
-            elif name == "predict" and self._metadata.predict_returns == "label":
-                differs = (theirs != ours).any(axis=1) & ~self._near_ties(found, len(ours))
-            else:
-                values = theirs.astype(np.float64)
-                is_sum = self._metadata.task == "regression" or name == "decision_function"
-                allowed = self._tolerance.of_sums if is_sum else self._tolerance.of_probabilities
-                differs = (distances_between(values, ours) > allowed(values)).any(axis=1)
             if differs.any():
                 wrong = np.flatnonzero(differs)
-                shown = (str(each[wrong[0], :40].tolist()) for each in (theirs, ours))
-                return Mismatch(name, wrong, len(ours), *shown)
+                one, other = (str(each[wrong[0], :40].tolist()) for each in (theirs, ours))
+                return Mismatch(name, wrong, len(ours), one, other, is_rounding)
         return None
+
+    def _past_tolerance(self, name: str, theirs: NDArray[Any], found: dict[str, Any]) -> Any:
+        ours = _matrix(found[name])
+        if name == "predict" and self._metadata.predict_returns == "label":
+            return (theirs != ours).any(axis=1) & ~self._near_ties(found, len(ours))
+        values = theirs.astype(np.float64)
+        is_sum = self._metadata.task == "regression" or name == "decision_function"
+        allowed = self._tolerance.of_sums if is_sum else self._tolerance.of_probabilities
+        return (distances_between(values, ours) > allowed(values)).any(axis=1)
 
     def _near_ties(self, found: dict[str, Any], count: int) -> NDArray[np.bool_]:
         """Mark the rows whose label the last digit of a score decides, or whose scores are NaN."""
