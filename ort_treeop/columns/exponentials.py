@@ -82,7 +82,9 @@ def _exp(x: Any) -> Any:
     # Of the library's fused multiply-adds, only these two show in the result.
     growth = _multiply_add(square, second + rest * third, error + rest)
     growth = growth + square * square * (fourth + rest * fifth)
-    return _doubled(_multiply_add(power, growth, power), whole)
+    # For results near underflow it takes another path, which rounds the product first.
+    result = where(x <= -512, power + power * growth, _multiply_add(power, growth, power))
+    return _doubled(result, whole)
 
 
 def _expf(x: Any) -> Any:

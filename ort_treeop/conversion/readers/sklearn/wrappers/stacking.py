@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 
 from ort_treeop.columns.graph import (
     Columns,
+    Node,
     apply,
     inexact,
     input_columns,
@@ -20,7 +21,6 @@ from ort_treeop.conversion.readers.sklearn.wrappers.meta_estimator import Member
 from ort_treeop.conversion.readers.sklearn.wrappers.per_target import several_outputs
 from ort_treeop.conversion.readers.sklearn.wrappers.results import Result, classified
 from ort_treeop.errors import TreeOpError
-from ort_treeop.forest.forest import Forest
 
 
 def read_stacking(wrapper: Any, options: Options) -> Model:
@@ -45,7 +45,7 @@ def read_stacking(wrapper: Any, options: Options) -> Model:
         classes, answer_dtype=last.answer_dtype, proba_layout=last.proba_layout
     )
 
-    meta.compares = bool(_forests_of(final))
+    meta.compares = bool(_tree_nodes(final.model))
     parts = []
     for member, method in zip(members, methods, strict=True):
         parts.append((result := meta.ask(member)).positive(method))
@@ -65,27 +65,27 @@ def read_stacking(wrapper: Any, options: Options) -> Model:
     return meta.model(metadata, classified(metadata, probabilities, result.winner, result.margins))
 
 
-def _forests_of(member: Member) -> list[Forest]:
-    nodes = nodes_behind(member.model.head.values())
-    return [node.params["forest"] for node in nodes if node.function == "trees"]
+def _tree_nodes(model: Model) -> list[Node]:
+    return [node for node in nodes_behind(model.head.values()) if node.function == "trees"]
 
 
 def _require_own_bits(scores: Columns, result: Result, reader: Member) -> None:
     """Refuse if trees would compare last digits that we cannot repeat."""
-    # Rounding a float64 score to float32 hides its last digits.
-    compared = {"float64", result.metadata.answer_dtype}
-    step = next(filter(None, (column.inexact_step for column in scores)), None)
-    if step and any(forest.precision in compared for forest in _forests_of(reader)):
-        remedy = "use a member without that step"
-        if len(compared) == 1:
-            remedy = (
-                f"put FunctionTransformer(numpy.float32) before the {name_of(reader.estimator)}"
-            )
-        raise TreeOpError(
-            f"ONNX cannot repeat the last digits of {step}, from which the scores of the "
-            f"{name_of(result.estimator)} come, and the {name_of(reader.estimator)} compares "
-            f"them: {remedy}, and fit again"
-        )
+    step, model = next(filter(None, (each.inexact_step for each in scores)), None), reader.model
+    if step is None or not _tree_nodes(model):
+        return
+    remedy = "use a member without that step"
+    if result.metadata.answer_dtype == "float64":  # Rounding to float32 would hide its digits.
+        marked = model.reading(inexact(input_columns(model.metadata.n_features), step))
+        wide = (n for n in _tree_nodes(marked) if n.params["forest"].precision == "float64")
+        if not any(column.inexact_step == step for node in wide for column in node.operands):
+            return
+        remedy = "put FunctionTransformer(numpy.float32) before that model, in a Pipeline"
+    raise TreeOpError(
+        f"ONNX cannot repeat the last digits of {step}, from which the scores of the "
+        f"{name_of(result.estimator)} come, and the {name_of(reader.estimator)} compares "
+        f"them: {remedy}, and fit again"
+    )
 
 
 def _names(wrapper: Any) -> list[str]:
