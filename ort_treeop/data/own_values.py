@@ -43,6 +43,7 @@ class OwnValues:
         plain = Features([matrix], None, takes_category_values=True, find_absent=float)
         tables = features.metadata.categories if features.metadata else ()
         self._listed = {each.column: codec_for(each).categories for each in tables}
+        self._known = {n: _numbered(codec.categories) for n, codec in found.codecs.items()}
         return FeedPlan(plain, table, Match(found.width, numbers, {}, found.types))
 
     def read(self, table: Table) -> tuple[NDArray[np.float64], dict[int, Sequence[Any]]]:
@@ -53,18 +54,27 @@ class OwnValues:
         categories = {n: values for n, values in self._listed.items() if n is not None}
         for feature, position in self._singles.items():
             column, codec = table.read(position, 0, table.n_rows), self._found.codecs.get(feature)
-            known = () if codec is None else codec.categories
+            known, labels = self._known.get(feature, ({}, ()))
             cells = [None if is_missing(cell) else cell for cell in column.tolist()]
             if not known and not any(map(_is_label, cells)) and not _is_category(column, codec):
                 data[:, feature] = list(map(as_float, cells))
                 continue
-            codes = {_key(value): code for code, value in enumerate(known)}
+            # The known categories may be thousands, so a call neither changes nor copies them.
+            new: dict[Any, int] = {}
             data[:, feature] = [
-                np.nan if cell is None else codes.setdefault(_key(cell), len(codes))
-                for cell in cells
+                np.nan if cell is None else _code(_key(cell), known, new) for cell in cells
             ]
-            categories[feature] = tuple(codes)
+            categories[feature] = labels + tuple(new)
         return data, categories
+
+
+def _numbered(categories: Sequence[Any]) -> tuple[dict[Any, int], tuple[Any, ...]]:
+    codes = {_key(value): code for code, value in enumerate(categories)}
+    return codes, tuple(codes)
+
+
+def _code(key: Any, known: dict[Any, int], new: dict[Any, int]) -> int:
+    return known[key] if key in known else new.setdefault(key, len(known) + len(new))
 
 
 def _holds_numbers(table: Table, position: int) -> bool:
