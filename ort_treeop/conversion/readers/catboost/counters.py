@@ -51,19 +51,34 @@ class Combination:
     @functools.cached_property
     def keys(self) -> NDArray[np.uint64]:
         """Give the keys of all its CTRs. The result is cached, so fill `statistics` first."""
-        return np.unique(np.concatenate([keys for keys, _ in self.statistics]))
+        # A stable sort merges the ascending runs, which is many times as fast as `np.unique`.
+        keys = np.sort(np.concatenate([keys for keys, _ in self.statistics]), kind="stable")
+        return np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A `hash_map` that came straight from a `.cbm` file."""
+
+    keys: NDArray[np.uint64]
+    counts: NDArray[np.float64]
 
 
 def read_counts(table: dict[str, Any]) -> tuple[NDArray[np.uint64], NDArray[np.float64]]:
-    """Give a table's keys and their counts, with a last row of zeros for any other key."""
+    """Give a table's keys in order, and their counts with a last row of zeros for any other key."""
+    read = table["hash_map"] if isinstance(table["hash_map"], Counts) else _from_json(table)
+    order = np.argsort(read.keys)
+    order = order[read.keys[order] != _EMPTY_SLOT]
+    return read.keys[order], np.vstack([read.counts[order], np.zeros(read.counts.shape[1])])
+
+
+def _from_json(table: dict[str, Any]) -> Counts:
     entries, stride = list(table["hash_map"]), int(table["hash_stride"])
     if stride < 2 or len(entries) % stride:
         raise ValueError("a CTR table's hash_stride does not fit its hash_map")
     keys = np.array(list(map(int, entries[::stride])), np.uint64)
     del entries[::stride]
-    counts = floats(entries, "a CTR table's counts").reshape(len(keys), stride - 1)
-    is_used = keys != _EMPTY_SLOT
-    return keys[is_used], np.vstack([counts[is_used], np.zeros(stride - 1)])
+    return Counts(keys, floats(entries, "a CTR table's counts").reshape(len(keys), stride - 1))
 
 
 def statistic(ctr: dict[str, Any], counts: NDArray[Any], denominator: float) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ort_treeop.conversion.model import Options
-from ort_treeop.conversion.readers.catboost.cbm_tables import restore_tables
+from ort_treeop.conversion.readers.catboost.cbm_tables import restore_tables, with_short_tables
 from ort_treeop.conversion.readers.catboost.cbm_trees import restore_trees, with_first_tree
 from ort_treeop.conversion.readers.live import Ask
 from ort_treeop.conversion.readers.parsing import reading
@@ -44,7 +44,8 @@ def load_cbm(data: bytes) -> Any:
 def export_json(model: Any) -> Any:
     cbm = _saved(model, "cbm")
     shorter = with_first_tree(cbm)
-    document = _document(model if shorter is None else load_cbm(shorter))
+    cut = with_short_tables(shorter or cbm)
+    document = _document(model if cut is cbm else load_cbm(cut))
     with reading("CatBoost"):
         if shorter is not None:
             restore_trees(document, cbm)
