@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -130,6 +130,7 @@ class Sealer {
     for (const uint32_t node : children_first) {
       if (parents_[1 + node] != 0) mark_chain(node);
     }
+    forest_.sets.items.reserve(draft_.sets.items.size());
     forest_.nodes.reserve(draft_.nodes.size());
     for (const uint32_t node : children_first) {
       if (parents_[1 + node] != 0 && !absorbed_[node]) sealed_[1 + node] = emit(node);
@@ -185,16 +186,26 @@ class Sealer {
   }
 
   uint32_t intern(std::vector<double> members) {
-    std::sort(members.begin(), members.end());
-    members.erase(std::unique(members.begin(), members.end()), members.end());
-    const auto [entry, is_new] = set_ids_.try_emplace(std::move(members), 0);
-    if (is_new) {
-      auto& items = forest_.sets.items;
-      items.insert(items.end(), entry->first.begin(), entry->first.end());
-      entry->second = forest_.sets.close();
+    if (!std::is_sorted(members.begin(), members.end())) std::sort(members.begin(), members.end());
+    Lists<double>& sets = forest_.sets;
+    sets.items.insert(sets.items.end(), members.begin(),
+                      std::unique(members.begin(), members.end()));
+    const auto [known, is_new] = distinct_sets_.insert(sets.close());
+    if (!is_new) {
+      sets.starts.pop_back();
+      sets.items.resize(sets.starts.back());
     }
-    return entry->second;
+    return *known;
   }
+
+  struct ByMembers {
+    const Lists<double>& sets;
+    bool operator()(uint32_t a, uint32_t b) const {
+      if (sets[a].size() != sets[b].size()) return sets[a].size() < sets[b].size();
+      return std::lexicographical_compare(sets[a].begin(), sets[a].end(), sets[b].begin(),
+                                          sets[b].end());
+    }
+  };
 
   const Draft& draft_;
   Forest& forest_;
@@ -202,7 +213,7 @@ class Sealer {
   std::vector<uint32_t> parents_;  // By slot. 0 for a node that no root reaches.
   std::vector<bool> absorbed_;
   std::vector<Link> sealed_;  // By slot.
-  std::map<std::vector<double>, uint32_t> set_ids_;
+  std::set<uint32_t, ByMembers> distinct_sets_{ByMembers{forest_.sets}};
 };
 
 }  // namespace

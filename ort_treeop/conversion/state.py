@@ -24,6 +24,7 @@ _FOREST_ARRAYS = """roots true_child false_child feature threshold mode missing_
     weight_target weight_value member_node member_value cover node_id""".split()  # noqa: SIM905
 _NODE_FIELDS = ("function", "width", "constants", "precision", "names", "reads", "inexact_step")
 _SUM_FIELDS = ("leaf_shape", "wrappers", "unsupported", "is_prediction")
+_PIECE = 2**14
 
 
 def model_state(model: Model) -> State:
@@ -151,9 +152,12 @@ def _unpacked(
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
     """Give the same numbers, in the smallest type that holds them."""
     for smaller in map(np.dtype, ("i1", "i2", "u2", "i4", "f4")):
-        if smaller.itemsize < array.itemsize:
-            with np.errstate(all="ignore"):
-                narrow = array.astype(smaller)
-            if narrow.astype(array.dtype).tobytes() == array.tobytes():
-                return narrow
+        # A piece at a time stays in the cache, and the first that does not fit ends the trial.
+        pieces = (array[start : start + _PIECE] for start in range(0, len(array), _PIECE))
+        with np.errstate(all="ignore"):
+            if smaller.itemsize < array.itemsize and all(
+                piece.astype(smaller).astype(array.dtype).tobytes() == piece.tobytes()
+                for piece in pieces
+            ):
+                return array.astype(smaller)
     return array
