@@ -4,6 +4,7 @@ The nodes after the trees are computed on made-up scores, which shows the weight
 """
 
 import contextlib
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -69,6 +70,8 @@ class Head:
             source, sign = self._answer, 1.0
         elif len(self._links) == 1 and self._links[0][0].operator in _LINKS:
             source, sign = self._links[0][1], self._sign(self._links[0][0])
+        elif (spelled := self._before_spelled_logistic()) is not None:
+            source, sign = spelled
         else:
             return None
         if (margins := self._matrix(source)) is None:
@@ -98,6 +101,14 @@ class Head:
             for owner in np.unique(self._owners[weights.any(axis=1)]).tolist():
                 found.setdefault(owner, weights[self._owners == owner])
         return [found[n] for n in sorted(found)] if len(found) == self._n_trees else None
+
+    def _before_spelled_logistic(self) -> tuple[Value, float] | None:
+        """Find the margin and its sign, where other nodes compute the logistic function."""
+        for (_, source), sign in itertools.product(self._links, (1.0, -1.0)):
+            margins = self._matrix(source)
+            if margins is not None and self._is_log_odds(sign * margins):
+                return source, sign
+        return None
 
     def _follow(self, value: Value, varying: set[Value], evaluate: Evaluator) -> None:
         if value.operator == "Input":

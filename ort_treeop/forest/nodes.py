@@ -1,6 +1,9 @@
 """Find a model's tree nodes, and read any of them as a forest."""
 
+import copy
+
 import onnx
+from onnx import numpy_helper
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.legacy import read_classifier, read_regressor
@@ -52,6 +55,27 @@ def tree_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     bodies = [node for each in model.functions if each.domain == OWN_DOMAIN for node in each.node]
     hidden = set(map(id, bodies))
     return [node for node in all_nodes(model) if is_tree_node(node) and id(node) not in hidden]
+
+
+def with_standard_nodes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Give the model with a TreeEnsemble of the same trees for each OrderedTrees.
+
+    It serves to describe those trees. Its answers lack their base.
+    """
+    if not any(map(_is_ordered, model.graph.node)):
+        return model
+    model = copy.deepcopy(model)
+    for node in filter(_is_ordered, model.graph.node):
+        kept = {each.name: each for each in node.attribute if each.name in _ATTRIBUTES[V5].split()}
+        weights, splits = (
+            numpy_helper.to_array(kept[name].t) for name in ("leaf_weights", "nodes_splits")
+        )
+        kept["leaf_weights"].t.CopyFrom(numpy_helper.from_array(weights.astype(splits.dtype)))
+        plain = onnx.NodeProto(attribute=kept.values())
+        node.domain, node.op_type = ML_DOMAIN, V5
+        del node.input[1:], node.attribute[:]
+        node.MergeFrom(plain)
+    return model
 
 
 def refuse_unknown_attributes(model: onnx.ModelProto) -> None:

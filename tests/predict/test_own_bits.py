@@ -4,6 +4,7 @@ import csv
 import math
 import pickle
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -254,6 +255,19 @@ def test_trees_that_read_scores_take_the_trainers_branches(model, target):
     for found in file_answers(model, "probabilities"):
         found = found[..., 1] if found.ndim == 3 else found
         np.testing.assert_allclose(found, model.predict_proba(ROWS), rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
+def test_such_a_file_can_still_be_explained_and_inspected(name, tmp_path, capsys):
+    inner = fitted(name)
+    file = convert(FixedThresholdClassifier(FrozenEstimator(inner), threshold=0.3), dtype="float64")
+    found = Predictor(file).explain(ROWS[:5], background=X[:20])
+    slope = getattr(inner, "sigmoid", 1)
+    expected = Predictor(inner).explain(ROWS[:5], background=X[:20])
+    np.testing.assert_allclose(found.values, expected.values * slope, atol=1e-6)
+    (tmp_path / "model.onnx").write_bytes(file.SerializeToString())
+    assert main(["inspect", str(tmp_path / "model.onnx")]) == 0
+    assert re.search(r"Targets +1\n", capsys.readouterr().out)
 
 
 def test_trees_may_not_compare_a_matrix_product_until_it_is_rounded():

@@ -10,6 +10,7 @@ from ort_treeop.conversion.writer.lowering import COLUMN_NAMES
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import Forest
 from ort_treeop.forest.lone_nodes import LoneNode, lone_nodes
+from ort_treeop.forest.nodes import with_standard_nodes
 from ort_treeop.graphs.opsets import without_functions
 from ort_treeop.metadata import Metadata, read_metadata
 from ort_treeop.runtime.reports import KernelReport
@@ -34,7 +35,7 @@ class PlannedOperator:
 
 def read_operators(model: onnx.ModelProto, features: Sequence[str] | None) -> list[PlannedOperator]:
     """Read each tree node. `features`, if given, replaces the names in the model's metadata."""
-    metadata, model = read_metadata(model), without_functions(model)
+    metadata, model = read_metadata(model), without_functions(with_standard_nodes(model))
     classes = next(filter(None, map(noted_classes, model.graph.output)), ())
     traced = trace_origins(model, metadata.n_features) if metadata else None
     inputs = {info.name for info in model.graph.input}
