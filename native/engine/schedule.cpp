@@ -107,7 +107,7 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
   }
   const auto tasks = static_cast<size_t>(
       std::min(evaluator.plan().estimated_cycles(rows.count) / kCyclesATask, 1e9));
-  const size_t workers = tasks < 2 ? 1 : std::min(tasks, pool.most_threads());
+  const size_t workers = tasks < pool.fewest_tasks() ? 1 : std::min(tasks, pool.most_threads());
   Job job{evaluator, rows, starts, output, pool, workers, evaluator.plan().block_rows};
   if (workers < 2) {
     const ExactSubnormals exact;

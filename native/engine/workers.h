@@ -17,6 +17,8 @@ class ThreadPool {
   virtual ~ThreadPool() = default;
   // ONNX Runtime does not tell its pool's size, so this is only an upper bound.
   [[nodiscard]] virtual size_t most_threads() const = 0;
+  // Less work than so many tasks stays on the calling thread.
+  [[nodiscard]] virtual size_t fewest_tasks() const { return 2; }
   // Calls `work(data, i)` for each i below `count`, in any order, and waits. `work` never throws.
   virtual void run(size_t count, void (*work)(void*, size_t), void* data) const = 0;
 };

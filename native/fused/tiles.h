@@ -37,7 +37,9 @@ void share_tiles(size_t rows, size_t tile_rows, double cycles_a_row, const Threa
       }
     }
   };
-  if (rows >= 2 * task_rows && rows > claim) return run_workers(pool, pool.most_threads(), work);
+  if (rows >= pool.fewest_tasks() * task_rows && rows > claim) {
+    return run_workers(pool, pool.most_threads(), work);
+  }
   const ExactSubnormals exact;
   work();
 }

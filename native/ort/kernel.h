@@ -25,6 +25,20 @@ struct KernelSetup {
   std::string node;
   std::string tag;
   Options options{};
+  bool threads_sleep = false;  // The pool's idle threads do not spin.
+};
+
+class SessionPool final : public ThreadPool {
+ public:
+  SessionPool(const OrtKernelContext* context, bool threads_sleep)
+      : context_(context), threads_sleep_(threads_sleep) {}
+  [[nodiscard]] size_t most_threads() const override;
+  [[nodiscard]] size_t fewest_tasks() const override;
+  void run(size_t count, void (*work)(void*, size_t), void* data) const override;
+
+ private:
+  const OrtKernelContext* context_;
+  bool threads_sleep_;
 };
 
 class Kernel {
@@ -32,18 +46,16 @@ class Kernel {
   virtual ~Kernel() = default;
   // May be called from many threads at once.
   virtual void compute(OrtKernelContext* context) const = 0;
-};
 
-class SessionPool final : public ThreadPool {
- public:
-  explicit SessionPool(const OrtKernelContext* context) : context_(context) {}
-  [[nodiscard]] size_t most_threads() const override;
-  void run(size_t count, void (*work)(void*, size_t), void* data) const override {
-    check(ort.KernelContext_ParallelFor(context_, work, count, 0, data));
+  void adopt(const KernelSetup& setup) { threads_sleep_ = setup.threads_sleep; }
+
+ protected:
+  [[nodiscard]] SessionPool pool(const OrtKernelContext* context) const {
+    return {context, threads_sleep_};
   }
 
  private:
-  const OrtKernelContext* context_;
+  bool threads_sleep_ = false;
 };
 
 // The legacy operators take a vector as one row.

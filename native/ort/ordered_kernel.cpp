@@ -93,7 +93,7 @@ class OrderedKernel final : public Kernel {
     const Rows rows = read_rows(context);
     const Starts starts = has_starts_ ? given_starts(context, rows.count) : Starts{base_.data(), 0};
     const HeadOutputs<Real> outputs(context, head_, rows.count, results_);
-    evaluate(evaluator_, rows, {nullptr, nullptr, &outputs}, SessionPool(context), starts);
+    evaluate(evaluator_, rows, {nullptr, nullptr, &outputs}, pool(context), starts);
   }
 
   Starts given_starts(OrtKernelContext* context, size_t rows) const {

@@ -31,7 +31,7 @@ class ShapKernel final : public Kernel {
     const Rows rows = read_rows(context);
     shap_.explain(rows,
                   output_of_shape<double>(context, rows.count, shap_.columns(), shap_.targets()),
-                  SessionPool(context));
+                  pool(context));
   }
 
  private:
@@ -60,7 +60,7 @@ class BackgroundShapKernel final : public Kernel {
     }
     shap_.explain(rows, shap_.gives_probabilities() ? &linked : nullptr,
                   output_of_shape<double>(context, rows.count, shap_.columns(), shap_.targets()),
-                  SessionPool(context));
+                  pool(context));
     if (report_) report_->count_call();
   }
 
@@ -81,7 +81,7 @@ class LeavesKernel final : public Kernel {
   void compute(OrtKernelContext* context) const override {
     const Rows rows = read_rows(context);
     finder_.find(rows, output_of_shape<int32_t>(context, rows.count, finder_.trees()),
-                 SessionPool(context));
+                 pool(context));
   }
 
  private:
@@ -96,8 +96,7 @@ class ColumnsKernel final : public Kernel {
 
   void compute(OrtKernelContext* context) const override {
     const Rows rows = read_rows(context);
-    maker_.evaluate(rows, output_of_shape<Out>(context, rows.count, maker_.width()),
-                    SessionPool(context));
+    maker_.evaluate(rows, output_of_shape<Out>(context, rows.count, maker_.width()), pool(context));
   }
 
  private:
@@ -115,8 +114,7 @@ class LinearLeavesKernel final : public Kernel {
   void compute(OrtKernelContext* context) const override {
     const Rows numbers = read_rows(context, false, 1);
     leaves_.evaluate(read_rows(context), numbers,
-                     output_of_shape<Real>(context, numbers.count, numbers.columns),
-                     SessionPool(context));
+                     output_of_shape<Real>(context, numbers.count, numbers.columns), pool(context));
   }
 
  private:

@@ -64,7 +64,9 @@ Kernel* make_kernel(const Operator& row, const OrtKernelInfo* info) {
     for (const Signature& types : row.signatures) {
       if (node_has(types.inputs, info, ort.KernelInfo_GetInputTypeInfo) &&
           node_has(types.outputs, info, ort.KernelInfo_GetOutputTypeInfo)) {
-        return row.make_kernel(types, setup).release();
+        std::unique_ptr<Kernel> kernel = row.make_kernel(types, setup);
+        kernel->adopt(setup);
+        return kernel.release();
       }
     }
     refuse("the types of its inputs and outputs do not go together");

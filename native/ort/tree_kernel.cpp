@@ -51,7 +51,7 @@ class TreeKernel final : public Kernel {
     const LabelOutput labels(labels_, label_value);
     const Output output{data_of(make_output(context, has_labels ? 1 : 0, shape.data(), 2)),
                         label_value != nullptr ? &labels : nullptr};
-    evaluate(evaluator_, rows, output, SessionPool(context));
+    evaluate(evaluator_, rows, output, pool(context));
     if (report_) report_->count_call();
   }
 

@@ -3,6 +3,7 @@
 import contextlib
 import numbers
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, NoReturn, TypeVar, cast, get_args
 
 import numpy as np
@@ -48,10 +49,12 @@ class _IfOffered:
         self._function, self._name = function, function.__name__
 
     def __get__(self, predictor: "Predictor | None", owner: type | None = None) -> Any:
-        if predictor is not None and self._name not in predictor._offered:
+        if predictor is None:
+            return self._function
+        if self._name not in predictor._offered:
             offered = ", ".join(sorted(predictor._offered))
             raise NoSuchMethodError(f"this model has no {self._name}: it offers {offered}")
-        return self._function.__get__(predictor, owner)
+        return MethodType(self._function, predictor)
 
 
 def _if_offered(function: _Function) -> _Function:

@@ -141,8 +141,10 @@ class BoundSession(Session):
         return super().run(feeds, outputs or self._outputs)
 
     def _create(self, source: Any, options: ort.SessionOptions) -> Any:
-        # Looking up a pattern takes longer than the allocations that it saves.
+        # A pattern would be kept for each number of rows, and saves no time here.
         options.enable_mem_pattern = False
+        # Each session has its own threads, and idle ones that spin take the others' cores.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
 
         def register_binding() -> bytes:
             options.register_custom_ops_library(binding.PATH)  # See native/python/session.h.

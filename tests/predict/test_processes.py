@@ -15,6 +15,7 @@ from ort_treeop.conformance.builders import Branch, leaf
 from ort_treeop.graphs.builder import Graph, tensor_info
 from ort_treeop.graphs.writing import write_nodes
 from ort_treeop.metadata import REFUSED, read_metadata, write_metadata
+from ort_treeop.runtime.session import BoundSession
 from ort_treeop.serving import pieces
 from ort_treeop.serving.sessions import ServedGraph
 from tests.kernel.harness import in_subprocess
@@ -113,3 +114,16 @@ def test_every_method_refuses_the_same_row_by_its_number(monkeypatch, method):
     answer(rows[:1234])
     with pytest.raises(TreeOpError, match=r"row 1234 \(from 0\): it is missing"):
         answer(rows)
+
+
+def test_idle_threads_are_told_to_sleep(monkeypatch):
+    def noting(session, source, options, create=BoundSession._create):
+        created = create(session, source, options)
+        seen.append(options.get_session_config_entry("session.intra_op.allow_spinning"))
+        return created
+
+    seen, rows = [], np.tile(ROWS, (20, 1))
+    monkeypatch.setattr(BoundSession, "_create", noting)
+    answers = [Predictor(MODEL, threads=threads).predict(rows) for threads in (None, 1, 8)]
+    assert set(seen) == {"0"}
+    np.testing.assert_allclose(answers, [answers[1]] * 3, rtol=1e-12)
