@@ -40,6 +40,11 @@ struct Memory {
   }
 };
 
+template <class Vector>
+Memory memory_in(const Vector& vector, size_t first, size_t count) {
+  return {reinterpret_cast<const char*>(vector.data() + first), count * sizeof vector[0]};
+}
+
 template <class T>
 struct CacheLineAllocator {
   using value_type = T;

@@ -9,6 +9,10 @@ namespace {
 constexpr size_t kStridePadding = 8;
 // To compare so many columns of two rows costs less than to walk one tree.
 constexpr size_t kComparedColumns = 64;
+// With more rows in a call of the walker, too few trees would share each row's transposition.
+constexpr size_t kRowsAWalk = 512;
+// Trees that are fetched whole leave room in the cache for the rows.
+constexpr size_t kFetchedBytes = kCachedTableBytes / 2;
 // More masks than this are worth a huge page.
 constexpr size_t kFewMasks = 2048;
 
@@ -82,23 +86,28 @@ void Evaluator::add_row_by_row(Range chunks, const Rows& rows, Sums sums) const 
 void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
   note_use(Engine::kWalker);
   uint32_t codes[kMostWalks];
-  // The walker counts a call's values in 32 bits.
-  const size_t most_rows =
-      std::min({rows.count, size_t{kMostWalkedRows}, 1 + (size_t{1} << 31) / (rows.columns + 1)});
+  const bool is_large = !plan_.walker.leaves.empty();
+  const size_t rows_a_call = std::min(rows.count, kRowsAWalk);
   for (Range some{chunks.first, chunks.first + 1}; some.first < chunks.last;
        some.first = some.last++) {
-    while (some.last < chunks.last &&
-           plan_.weights.shapes_of({some.first, some.last + 1}).size() * most_rows <= kMostWalks) {
-      ++some.last;
+    const bool fetches_whole = is_large && repays_fetching(some, rows.count);
+    for (; some.last < chunks.last; ++some.last) {
+      const Range more{some.first, some.last + 1};
+      if (plan_.weights.shapes_of(more).size() * rows_a_call > kMostWalks) break;
+      if (fetches_whole && bytes_of(more) > kFetchedBytes) break;
     }
+    if (fetches_whole) fetch(some);
     const Range shapes = plan_.weights.shapes_of(some);
-    const size_t step = std::min(kMostWalks / shapes.size(), most_rows);
+    // The walker counts a call's values in 32 bits.
+    const size_t step = std::min({kMostWalks / shapes.size(), size_t{kMostWalkedRows},
+                                  1 + (size_t{1} << 31) / (rows.columns + 1)});
     for (size_t row = 0; row < rows.count; row += step) {
       const Rows batch = rows.slice(row, step);
       // Repeated rows, such as empty ones, are where an engine that branches is at its best.
       const bool are_same =
           batch.columns <= kComparedColumns * shapes.size() && batch.are_all_the_same();
-      isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes);
+      isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes,
+                is_large && !fetches_whole);
       for (size_t shape = are_same ? shapes.size() : 0; shape-- > 0;) {
         std::fill_n(codes + shape * batch.count, batch.count, codes[shape]);
       }
@@ -106,6 +115,33 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
                                sums.from_row(row));
     }
   }
+}
+
+size_t Evaluator::bytes_of(Range chunks) const {
+  size_t bytes = plan_.walker.memory_of(plan_.weights.shapes_of(chunks)).size;
+  for (uint32_t chunk = chunks.first; chunk < chunks.last; ++chunk) {
+    bytes += plan_.weights.memory_of(plan_.weights.chunks[chunk]).size;
+  }
+  return bytes;
+}
+
+// Trees are best fetched whole if each has a row for every cache line, and if the cache can keep
+// several of them, which then share the reading of those rows.
+bool Evaluator::repays_fetching(Range chunks, size_t rows) const {
+  if (rows < kRowsAWalk) return false;
+  const size_t bytes_a_shape = std::min(rows * kCacheLine, kFetchedBytes / 4);
+  const size_t shapes = plan_.weights.shapes_of(chunks).size();
+  return bytes_of(chunks) <= std::min(bytes_a_shape * shapes, kCachedTableBytes);
+}
+
+void Evaluator::fetch(Range chunks) const {
+  const auto fetch_all = [](Memory memory) {
+    memory.fetch_lines(ceil_div(memory.size, kCacheLine));
+  };
+  for (uint32_t chunk = chunks.first; chunk < chunks.last; ++chunk) {
+    fetch_all(plan_.weights.memory_of(plan_.weights.chunks[chunk]));
+  }
+  fetch_all(plan_.walker.memory_of(plan_.weights.shapes_of(chunks)));
 }
 
 void Evaluator::note_use(Engine engine) const {

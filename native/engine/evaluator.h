@@ -51,6 +51,9 @@ class Evaluator {
              Workspace& workspace) const;
   void add_row_by_row(Range chunks, const Rows& rows, Sums sums) const;
   void walk(Range chunks, const Rows& rows, Sums sums) const;
+  [[nodiscard]] size_t bytes_of(Range chunks) const;
+  [[nodiscard]] bool repays_fetching(Range chunks, size_t rows) const;
+  void fetch(Range chunks) const;
   // Waking the wide vector units takes longer than a few sums do.
   [[nodiscard]] const InstructionSet& isa_for(const Rows& rows) const {
     return rows.count * scoring_.outputs() < 32 && scoring_.outputs() < 4 ? portable::kRoutines

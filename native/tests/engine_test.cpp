@@ -114,7 +114,7 @@ TEST_CASE("the walker gives the spec's answer for forests that are too large for
     if (seed % 2 == 1) model.sets = {};
     MemoryAttributes attributes = as_v5(model);
     const Forest forest = read_v5(attributes, recipe.input);
-    const auto values = make_rows(recipe, 600, choose);
+    const auto values = make_rows(recipe, 1500, choose);
     const Input input(recipe.input, values, recipe.columns);
     const Element output = forest.scoring.output;
     const Bytes expected = without_negative_zero(
@@ -123,7 +123,7 @@ TEST_CASE("the walker gives the spec's answer for forests that are too large for
       CAPTURE(std::string(isa->name));
       const Evaluator evaluator(forest, {isa, Engine::kWalker});
       REQUIRE(!evaluator.plan().walker.leaves.empty());
-      for (const size_t batch : {1, 3, 21, 100, 600}) {
+      for (const size_t batch : {1, 3, 21, 100, 1500}) {
         CAPTURE(batch);
         CHECK(
             (without_negative_zero(output, run(evaluator, input.rows, batch).scores) == expected));

@@ -99,6 +99,10 @@ struct Weights {
   [[nodiscard]] Range shapes_of(Range some_chunks) const {
     return {chunks[some_chunks.first].shapes.first, chunks[some_chunks.last - 1].shapes.last};
   }
+  [[nodiscard]] Memory memory_of(const Chunk& chunk) const {
+    return chunk.has_doubles ? memory_in(doubles, chunk.tables.first, chunk.tables.size())
+                             : memory_in(floats, chunk.tables.first, chunk.tables.size());
+  }
   [[nodiscard]] std::vector<LeafTable> leaf_tables() const;  // By shape.
   [[nodiscard]] size_t bytes() const {
     return bytes_in(chunks, segments, runs, terms, floats, doubles, double_halves, votes.items,

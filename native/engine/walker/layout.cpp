@@ -27,11 +27,12 @@ class NodeWriter {
       const auto steps = static_cast<uint32_t>(std::min(shape.depths.first_look() + 0.5F, 16.0F));
       const Link root = shape.root();
       if (shape.is_tree()) {
-        plan_.starts.push_back({root.is_leaf() ? kFinished : size_of(nodes_), 0, steps});
+        plan_.starts.push_back(
+            {root.is_leaf() ? kFinished : size_of(nodes_), 0, steps, shape.codes - 1});
         store_tree(structure, shape);
       } else {
         plan_.starts.push_back({root.is_leaf() ? kFinished : root.index() + 1,
-                                root.is_leaf() ? root.index() : 0, steps});
+                                root.is_leaf() ? root.index() : 0, steps, 0});
       }
     }
   }
@@ -141,6 +142,17 @@ bool fits_compact_nodes(const Forest& forest, const std::vector<Shape>& shapes) 
 }
 
 }  // namespace
+
+Memory WalkerPlan::memory_of(Range shapes) const {
+  size_t first = 0;
+  size_t count = 0;
+  for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
+    if (count == 0) first = starts[shape].node;
+    count += starts[shape].own_nodes;
+  }
+  const auto& [compact, wide] = nodes;
+  return is_wide() ? memory_in(wide, first, count) : memory_in(compact, first, count);
+}
 
 WalkerPlan lay_out_walker(const Forest& forest, const Shapes& structure,
                           const std::vector<Shape>& shapes) {

@@ -1,8 +1,8 @@
 // One step of many walks.
 //
 // A step is a long chain of dependent operations, of which a processor can hold only a few. So it
-// is cut in two loops over a group of walks: one fetches their nodes, and the other fetches their
-// values and turns. Each goes a unit at a time, which the compiler makes vector code of.
+// is cut into loops over a group of walks: one fetches their nodes, one locates their values, and
+// one fetches those and turns. Each goes a unit at a time, which the compiler makes vector code of.
 #pragma once
 
 #include <algorithm>
@@ -48,7 +48,7 @@ class Stepper {
   [[nodiscard]] TREEOP_INLINE const Stored* nodes() const { return nodes_; }
 
   // Steps the walks from `first` to `last`, and finished ones beyond to fill the last unit. For
-  // each unit it calls `meanwhile()` in both loops, and then `keep(its first walk, its moves)`.
+  // each unit it calls `meanwhile()` twice, and then `keep(its first walk, its moves)`.
   template <class States, class Meanwhile, class Keep>
   TREEOP_INLINE void step(const States& walks, size_t first, size_t last, Meanwhile meanwhile,
                           Keep keep) {
@@ -58,15 +58,15 @@ class Stepper {
     const Format format = format_;
     for (; first < last; first += kGroup) {
       const size_t count = round_up(std::min(last - first, kGroup), kUnitWalks);
-      const auto find_value = [&](size_t i) TREEOP_INLINE_LAMBDA {
-        offset_[i] = format.offset_of(kIsCompact ? link_[i] : offset_[i], walks.id[first + i]);
-      };
       for (size_t unit = 0; unit < count; unit += kUnitWalks) {
         fetch_nodes(nodes, walks.at + first + unit, unit);
-        if constexpr (kUsesAtOnce) for_each_in_unit(unit, find_value);
         meanwhile();
       }
-      for (size_t i = 0; !kUsesAtOnce && i < count; ++i) find_value(i);
+      for (size_t unit = 0; unit < count; unit += kUnitWalks) {
+        for_each_in_unit(unit, [&](size_t i) {
+          offset_[i] = format.offset_of(kIsCompact ? link_[i] : offset_[i], walks.id[first + i]);
+        });
+      }
       const auto turn = [&](size_t unit, const Value* x, auto in_set) TREEOP_INLINE_LAMBDA {
         Moves moves;
         for_each_in_unit(0, [&](size_t lane) {

@@ -14,7 +14,7 @@ namespace treeop {
 
 // The most in one call.
 constexpr size_t kMostWalks = 4096;
-constexpr uint32_t kMostWalkedRows = 512;
+constexpr uint32_t kMostWalkedRows = 4096;
 
 // A tree's nodes lie in preorder, and its leaves are not stored. So the left child is the next
 // node, and the right child is as far on as the left side has codes: that `skip` is also what a
@@ -66,6 +66,7 @@ struct WalkerPlan {
   struct Start {
     uint32_t node, code;
     uint32_t steps;  // Few walks end sooner.
+    uint32_t own_nodes;
     uint32_t top = kNoTop;
   };
 
@@ -78,13 +79,14 @@ struct WalkerPlan {
   // Shapes that share nodes have no preorder. Their nodes come first, each with two children here.
   std::vector<Link> shared_children;
   SetTable sets;
-  // By shape, if the tables are too large for the cache. The walker then fetches memory ahead.
+  // By shape, if the tables are too large for the cache. A walk that fetches ahead needs them.
   std::vector<LeafTable> leaves;
 
   [[nodiscard]] bool is_wide() const { return std::get<0>(nodes).empty(); }
   [[nodiscard]] bool is_shared(size_t shape) const {
     return starts[shape].node < shared_children.size() / 2;
   }
+  [[nodiscard]] Memory memory_of(Range shapes) const;
   [[nodiscard]] size_t bytes() const {
     return bytes_in(std::get<0>(nodes), std::get<1>(nodes), starts, tops, shared_children, leaves) +
            sets.bytes();

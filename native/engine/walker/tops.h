@@ -18,10 +18,18 @@ class TopWalker {
  public:
   static constexpr bool kIsQuicker = true;
 
-  // Transposes the first `columns` columns of at most kRowsAbreast rows of floats.
-  TREEOP_APART void read(const Rows& rows, size_t columns) {
+  // Transposes the first `columns` columns of the first kRowsAbreast rows, which are floats.
+  TREEOP_APART void read(const Rows& all, size_t columns) {
+    const Rows rows = all.slice(0, kRowsAbreast);
     const size_t stride = rows.columns;
     const float* const values = static_cast<const float*>(rows.matrix) + rows.first * stride;
+    // The processor cannot foresee reads that go down the columns.
+    constexpr size_t kLead = size_t{2} * kRowsAbreast;
+    for (size_t row = kLead; row < kLead + kRowsAbreast && row < all.count; ++row) {
+      for (size_t column = 0; column < columns; column += kCacheLine / sizeof(float)) {
+        prefetch(values + row * stride + column);
+      }
+    }
     size_t column = 0;
     for (; rows.count == kRowsAbreast && column + Lanes::kTileColumns <= columns;
          column += Lanes::kTileColumns) {

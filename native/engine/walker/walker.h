@@ -25,12 +25,12 @@ class Walks {
   TREEOP_INLINE Walks(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes)
       : plan_(plan), shapes_(shapes), input_(rows), codes_(codes), stepper_(plan, rows) {}
 
-  TREEOP_APART void run() {
+  TREEOP_APART void run(bool fetches_ahead) {
     while (next_row_ < rows_ || live_ > kFewWalks) {
       const size_t newcomers = live_;
       const size_t steps = admit();
       for_each_in_unit(live_, [this](size_t i) { pool_.at[i] = pool_.id[i] = pool_.code[i] = 0; });
-      if (plan_.leaves.empty()) {
+      if (!fetches_ahead) {
         // With nothing to fetch, the newcomers first take the steps in which few would end.
         for (size_t left = steps == 0 ? kStepsADrop : steps; left > 1; --left) {
           step<false, false>(left > kStepsADrop ? newcomers : 0);
@@ -65,7 +65,7 @@ class Walks {
       const uint32_t row = next_row_;
       const uint32_t rows = std::min(rows_ - row, kRowsAbreast);
       const bool takes_tops = may_take_tops_ && rows >= kFewestTopRows;
-      if (takes_tops && next_shape_ == 0) tops_.read(input_.slice(row, rows), plan_.top_columns);
+      if (takes_tops && next_shape_ == 0) tops_.read(input_.slice(row, rows_), plan_.top_columns);
       uint32_t shape = next_shape_;
       for (; shape < shapes_.size() && live < kPoolWalks; ++shape, ++shapes, live += rows) {
         const WalkerPlan::Start start = plan_.starts[shapes_.first + shape];
@@ -176,22 +176,24 @@ class Walks {
 };
 
 template <class Stored>
-void walk_nodes(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes) {
+void walk_nodes(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes,
+                bool fetches_ahead) {
   for (Range alike = shapes; alike.first < shapes.last; alike.first = alike.last) {
     const bool is_shared = plan.is_shared(alike.first);
     alike.last = plan.shared_children.empty() ? shapes.last : alike.first + 1;
     while (alike.last < shapes.last && plan.is_shared(alike.last) == is_shared) ++alike.last;
     uint32_t* const own = codes + (alike.first - shapes.first) * rows.count;
     if (is_shared) {
-      Walks<Stored, true>(plan, alike, rows, own).run();
+      Walks<Stored, true>(plan, alike, rows, own).run(fetches_ahead);
     } else {
-      Walks<Stored, false>(plan, alike, rows, own).run();
+      Walks<Stored, false>(plan, alike, rows, own).run(fetches_ahead);
     }
   }
 }
 
 // Writes the leaf code of shape `shapes.first + s` for row `r` to `codes[s * rows.count + r]`.
-inline void walk(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes) {
+inline void walk(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes,
+                 bool fetches_ahead) {
   if (rows.columns == 0) {  // Each tree is a lone leaf, and a step would have no value to read.
     for (size_t i = 0; i < shapes.size() * rows.count; ++i) {
       codes[i] = plan.starts[shapes.first + i / rows.count].code;
@@ -199,7 +201,7 @@ inline void walk(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_
     return;
   }
   const auto walk_all = plan.is_wide() ? walk_nodes<WideNode> : walk_nodes<CompactNode>;
-  walk_all(plan, shapes, rows, codes);
+  walk_all(plan, shapes, rows, codes, fetches_ahead);
 }
 
 }  // namespace treeop::TREEOP_ISA
