@@ -31,9 +31,9 @@ void Outputs::clear() {
   for (OrtValue*& value : values) Value(std::exchange(value, nullptr)).reset();
 }
 
-Ref Outputs::to_tuple() const {
-  Ref results(PyTuple_New(static_cast<Py_ssize_t>(values.size())));
-  for (size_t index = 0; results && index < values.size(); ++index) {
+Ref Outputs::to_tuple(size_t count) const {
+  Ref results(PyTuple_New(static_cast<Py_ssize_t>(count)));
+  for (size_t index = 0; results && index < count; ++index) {
     Ref result = to_python(values[index]);
     if (!result) return {};
     PyTuple_SetItem(results.get(), static_cast<Py_ssize_t>(index), result.release());
@@ -109,8 +109,8 @@ Ref Session::run_feed(PyObject* arguments) {
     if (!given || !inputs[index].view(given.get())) return {};
     values[index] = inputs[index].value.get();
   }
-  return run(input_names, values.begin(), output_names, outputs, false) ? outputs.to_tuple()
-                                                                        : Ref();
+  if (!run(input_names, values.begin(), output_names, outputs, false)) return {};
+  return outputs.to_tuple(outputs.values.size());
 }
 
 }  // namespace treeop::python

@@ -23,7 +23,7 @@ struct Outputs {
 
   ~Outputs() { clear(); }
   void clear();
-  [[nodiscard]] Ref to_tuple() const;
+  [[nodiscard]] Ref to_tuple(size_t count) const;
 };
 
 class Session {

@@ -15,20 +15,24 @@ Ref after_failed_run() {
 }  // namespace
 
 bool Shortcut::init(PyObject* arguments) {
-  PyObject *session = nullptr, *reader = nullptr, *inputs = nullptr, *outputs = nullptr;
-  if (PyArg_ParseTuple(arguments, "O!O!OOpOOn", Class<Session>::type, &session,
-                       Class<RowReader>::type, &reader, &inputs, &outputs, &may_refuse_, &finish_,
-                       &find_picks_, &brief_rows_) == 0 ||
-      !input_names_.read(inputs) || !output_names_.read(outputs)) {
+  PyObject *session = nullptr, *reader = nullptr;
+  PyObject *inputs = nullptr, *outputs = nullptr, *row_outputs = nullptr;
+  if (PyArg_ParseTuple(arguments, "O!O!OOOppOOn", Class<Session>::type, &session,
+                       Class<RowReader>::type, &reader, &inputs, &outputs, &row_outputs,
+                       &reuses_outputs_, &may_refuse_, &finish_, &find_picks_, &brief_rows_) == 0 ||
+      !input_names_.read(inputs) || !output_names_.read(outputs) ||
+      !row_output_names_.read(row_outputs)) {
     return false;
   }
-  if (input_names_.pointers.size() != 1 || output_names_.pointers.size() <= (may_refuse_ != 0)) {
+  const size_t count = output_names_.pointers.size();
+  const size_t row_count = row_output_names_.pointers.size();
+  if (input_names_.pointers.size() != 1 || count <= (may_refuse_ != 0) || row_count < count) {
     return PyErr_Format(PyExc_ValueError, "a shortcut needs one input and an output") != nullptr;
   }
   session_ = &Class<Session>::of(session);
   reader_ = &Class<RowReader>::of(reader);
   const Ref row = reader_->blank_matrix(1);
-  return row && row_.view(row.get()) && row_outputs_.values.allocate(output_names_.pointers.size());
+  return row && row_.view(row.get()) && row_outputs_.values.allocate(row_count);
 }
 
 Ref Shortcut::answer(PyObject* rows) {
@@ -44,14 +48,15 @@ Ref Shortcut::answer(PyObject* rows) {
 Ref Shortcut::answer_one(PyObject* rows) {
   if (!reader_->fill(rows, 1, PyArray_BYTES(row_.array.array()))) return hand_back();
   const OrtValue* const input = row_.value.get();
-  // Other outputs may be sequences, which a run would append to, or have another shape each time.
-  if (!picks_.places) row_outputs_.clear();
-  if (!session_->run(input_names_, &input, output_names_, row_outputs_, brief_rows_ >= 1)) {
-    forget_outputs();
+  if (reuses_outputs_ == 0) row_outputs_.clear();
+  if (!session_->run(input_names_, &input, row_output_names_, row_outputs_, brief_rows_ >= 1)) {
+    // An output may have another shape for each row.
+    reuses_outputs_ = 0;
+    picks_ = {};
     return after_failed_run();
   }
   if (is_refused(row_outputs_)) return Ref::none();
-  if (!has_asked_for_picks_ && !learn_picks()) return {};
+  if (reuses_outputs_ != 0 && !has_asked_for_picks_ && !learn_picks()) return {};
   return picks_.places ? pick() : finish(row_outputs_);
 }
 
@@ -73,17 +78,14 @@ Ref Shortcut::answer_any(PyObject* rows) {
 
 bool Shortcut::is_refused(const Outputs& outputs) const {
   if (may_refuse_ == 0) return false;
-  const Ref flags = to_python(outputs.values[outputs.values.size() - 1]);
+  const Ref flags = to_python(outputs.values[output_names_.pointers.size() - 1]);
   if (flags && as_array(flags.get()) != nullptr) return PyArray_CountNonzero(flags.array()) != 0;
   PyErr_Clear();
   return true;
 }
 
 Ref Shortcut::finish(const Outputs& outputs) const {
-  Ref results = outputs.to_tuple();
-  if (results && may_refuse_ != 0) {
-    results = Ref(PyTuple_GetSlice(results.get(), 0, PyTuple_Size(results.get()) - 1));
-  }
+  const Ref results = outputs.to_tuple(output_names_.pointers.size() - may_refuse_);
   return results ? Ref(PyObject_CallObject(finish_, results.get())) : Ref();
 }
 
@@ -128,11 +130,6 @@ Ref Shortcut::pick() const {
     }
   }
   return found;
-}
-
-void Shortcut::forget_outputs() {
-  row_outputs_.clear();
-  picks_ = {};
 }
 
 }  // namespace treeop::python

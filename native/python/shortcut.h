@@ -28,7 +28,6 @@ class Shortcut {
   [[nodiscard]] bool is_refused(const Outputs& outputs) const;
   bool learn_picks();
   [[nodiscard]] Ref pick() const;
-  void forget_outputs();
 
   Session* session_ = nullptr;
   RowReader* reader_ = nullptr;
@@ -37,10 +36,13 @@ class Shortcut {
   int may_refuse_ = 0;
   Py_ssize_t brief_rows_ = 0;
 
-  // A call with one row reuses these values, which saves ONNX Runtime a third of its time. Only
-  // one call has them at once, and the GIL guards the flag.
+  // A call with one row reuses these values, so that ONNX Runtime allocates nothing. For that, it
+  // also asks for the outputs that the method does not need, which the graph computes in any case.
+  // Only one call has the values at once, and the GIL guards the flag.
   bool is_taken_ = false;
+  int reuses_outputs_ = 0;
   Input row_;
+  Names row_output_names_;
   Outputs row_outputs_;
   bool has_asked_for_picks_ = false;
   Picks picks_;

@@ -33,6 +33,8 @@ class Shortcut:
         reader: RowReader,
         inputs: Sequence[str],
         outputs: Sequence[str],
+        outputs_for_one_row: Sequence[str],
+        reuses_outputs: bool,
         last_output_refuses: bool,
         finish: Callable[..., Any],
         find_picks: Callable[[Any], Any],

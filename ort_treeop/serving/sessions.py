@@ -68,6 +68,9 @@ class ServedGraph:
             self.session = BoundSession(light, threads)
         self._run = self.session.session.run
         self._row_bytes, self._piece_rows = widest_row(model), piece_rows(model, maker.held)
+        self._tensor_outputs = [
+            v.name for v in model.graph.output if v.type.HasField("tensor_type")
+        ]
         self._refusal = metadata.refusal if metadata else None
 
     def batch_rows(self, n_columns: int) -> int:
@@ -90,11 +93,14 @@ class ServedGraph:
     def shortcut(self, method: Method, reader: binding.RowReader) -> Callable[[Any], Any]:
         """Compile `run` on what a reader reads. The result gives None where `run` would raise."""
         may_refuse, name = self._refusal is not None, self.features.inputs[0].name
+        outputs = [*method.outputs, REFUSED] if may_refuse else method.outputs
         return binding.Shortcut(
             self.session.session,
             reader,
             [name],
-            [*method.outputs, REFUSED] if may_refuse else method.outputs,
+            outputs,
+            [*outputs, *(each for each in self._tensor_outputs if each not in outputs)],
+            set(outputs) <= set(self._tensor_outputs),  # A run would append to a sequence.
             may_refuse,
             method.finish,
             method.picks,

@@ -194,6 +194,15 @@ def test_sequences_maps_and_errors_are_as_in_the_python_api():
     assert reason(Session, model) == reason(BoundSession, model, 1)
 
 
+def test_an_output_may_change_its_shape_with_the_row():
+    nodes = [helper.make_node("Unique", ["X"], ["Y"])]
+    model = model_of(nodes, [helper.make_tensor_value_info("X", TensorProto.FLOAT, [None, 2])], "")
+    model.graph.output.append(helper.make_tensor_value_info("Y", TensorProto.FLOAT, None))
+    predictor = Predictor(model)
+    for row in np.array([[1, 2], [4, 3], [5, 6], [7, 7], [8, 9], [0, 0], [1, 2]], np.float32):
+        np.testing.assert_array_equal(predictor.predict(row[None]), np.unique(row), strict=True)
+
+
 def exit_amid_calls():
     predictor = Predictor("models/wine_forest.onnx", threads=2)
 
