@@ -1,6 +1,5 @@
 #include "base/aligned.h"
 
-#include <memory>
 #include <new>
 
 #ifdef __linux__
@@ -16,18 +15,11 @@ std::align_val_t alignment_for(size_t bytes) {
 
 }  // namespace
 
-void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
-#ifdef __linux__
-  // It is only a hint, so it may fail.
-  if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr) {
-    madvise(memory, bytes, MADV_HUGEPAGE);
-  }
-#endif
-}
-
 void* allocate_table(size_t bytes) {
   void* const table = ::operator new(bytes, alignment_for(bytes));
-  ask_for_huge_pages(table, bytes);
+#ifdef __linux__
+  if (bytes >= kHugePage) madvise(table, bytes, MADV_HUGEPAGE);  // Only a hint, so it may fail.
+#endif
   return table;
 }
 

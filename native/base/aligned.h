@@ -17,14 +17,6 @@ constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
 void* allocate_table(size_t bytes);
 void free_table(void* table, size_t bytes);
-void ask_for_huge_pages(void* memory, size_t bytes);
-
-// To fill a long list in small pages is mostly to wait for page faults.
-template <class T>
-void reserve_quickly(std::vector<T>& list, size_t count) {
-  list.reserve(count);
-  ask_for_huge_pages(list.data(), count * sizeof(T));
-}
 
 // A stretch of a table, which may be fetched ahead of its use.
 struct Memory {

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "base/aligned.h"
 #include "forest/limits.h"
 
 namespace treeop {
 
 Tensor vector_tensor(Element element, const void* data, size_t size) {
   Tensor tensor{element, 1, size, {}};
-  reserve_quickly(tensor.values, size);
   const auto widen = [&](const auto* first) { tensor.values.assign(first, first + size); };
   switch (element) {
     case Element::kUint8: widen(static_cast<const uint8_t*>(data)); break;

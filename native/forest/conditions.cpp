@@ -1,6 +1,8 @@
 #include "forest/conditions.h"
 
 #include <algorithm>
+
+#include "base/aligned.h"
 #include <array>
 
 #include "base/bits.h"

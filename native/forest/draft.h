@@ -29,7 +29,7 @@ static_assert(limits::kFeatures <= 1 << 24);
 // Every index is in range already, but links may form a cycle.
 struct Draft {
   Element input = Element::kFloat;
-  AlignedVector<DraftNode> nodes;
+  std::vector<DraftNode> nodes;
   std::vector<Link> roots;
   Lists<Vote> leaves;
   Lists<double> sets;

@@ -11,7 +11,6 @@
 #include <tuple>
 #include <vector>
 
-#include "base/aligned.h"
 #include "base/element.h"
 
 namespace treeop {
@@ -114,7 +113,7 @@ struct Scoring {
 struct Forest {
   Element input = Element::kFloat;
   size_t columns = 0;  // The fewest that an input may have.
-  AlignedVector<Node> nodes;
+  std::vector<Node> nodes;
   std::vector<Link> roots;
   Lists<Vote> leaves;
   Lists<double> sets;  // Distinct; each is ascending, and exact in the input's precision.

@@ -16,7 +16,7 @@ uint64_t mix(uint64_t hash, uint64_t value) {
 }  // namespace
 
 Shapes::Shapes(const Forest& forest) : forest_(forest) {
-  AlignedVector<Summary> summaries;
+  std::vector<Summary> summaries;
   summaries.reserve(1 + forest.nodes.size());
   summaries.push_back({0, 1, 0, {}});  // A leaf, before its votes are counted.
   leaves_.reserve(1 + forest.nodes.size());

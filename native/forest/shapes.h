@@ -88,7 +88,7 @@ class Shapes {
 
   const Forest& forest_;
   std::vector<Summary> trees_;
-  AlignedVector<uint32_t> leaves_;  // 1 for a leaf, and then how many are under each node.
+  std::vector<uint32_t> leaves_;  // 1 for a leaf, and then how many are under each node.
 };
 
 }  // namespace treeop

@@ -52,8 +52,8 @@ Lists<double> read_sets(Attributes& attributes, Element type, size_t expected) {
 void read_leaves(Attributes& attributes, const std::vector<double>& weights, Draft& draft) {
   const IntegerList ids = read_list(attributes, "leaf_targetids", {"leaf_weights", weights.size()});
   draft.scoring.targets = read_targets(attributes, ids);
-  reserve_quickly(draft.leaves.items, weights.size());
-  reserve_quickly(draft.leaves.starts, weights.size() + 1);
+  draft.leaves.items.reserve(weights.size());
+  draft.leaves.starts.reserve(weights.size() + 1);
   for (size_t leaf = 0; leaf < weights.size(); ++leaf) {
     draft.leaves.items.push_back(
         {weights[leaf], ids.index(leaf, draft.scoring.targets, "targets")});

@@ -2,8 +2,6 @@
 
 #include <mutex>
 
-#include "base/aligned.h"
-
 namespace treeop {
 namespace {
 
@@ -56,10 +54,7 @@ std::optional<std::vector<int64_t>> WithLoans::integers(const char* name, int64_
   const Loan* const loan = find(name, most, Element::kInt32, "a list of integers");
   if (loan == nullptr) return own_.integers(name, most);
   const auto widen = [loan](const auto* first) {
-    std::vector<int64_t> values;
-    reserve_quickly(values, loan->size);
-    values.assign(first, first + loan->size);
-    return values;
+    return std::vector<int64_t>(first, first + loan->size);
   };
   return loan->element == Element::kUint8 ? widen(static_cast<const uint8_t*>(loan->data))
                                           : widen(static_cast<const int32_t*>(loan->data));
