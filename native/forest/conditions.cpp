@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/aligned.h"
 #include <array>
+#include "base/aligned.h"
 
 #include "base/bits.h"
 
@@ -58,11 +58,11 @@ class Candidates {
 Conditions::Conditions(const Forest& forest, const Shapes& structure,
                        const std::vector<Shape>& shapes) {
   Candidates candidates;
-  for (uint32_t shape = 0; shape < shapes.size(); ++shape) {
+  for (const Shape& shape : shapes) {
     std::vector<Use>& own = uses.emplace_back();
-    if (!shapes[shape].can_slice()) continue;
-    own.reserve(shapes[shape].leaves);
-    for (const Split& split : structure.unfold(shapes[shape]).splits) {
+    if (!shape.can_slice()) continue;
+    own.reserve(shape.leaves);
+    for (const Split& split : structure.unfold(shape).splits) {
       const uint32_t number = candidates.number(forest.nodes[split.node].condition);
       own.push_back({number, split.low, split.middle, split.high});
     }

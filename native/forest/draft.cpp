@@ -84,6 +84,15 @@ void check_total_depth(const Draft& draft, const std::vector<uint32_t>& order) {
 
 bool tests_membership(const DraftNode& node) { return node.mode >= Mode::kEq; }
 
+// Only for a test of membership, which sends its members right.
+Link if_member(const DraftNode& node) {
+  return node.mode == Mode::kNeq ? node.if_false : node.if_true;
+}
+Link if_other(const DraftNode& node) {
+  return node.mode == Mode::kNeq ? node.if_true : node.if_false;
+}
+bool nan_is_member(const DraftNode& node) { return node.nan_is_true != (node.mode == Mode::kNeq); }
+
 // Everything but the set, which is only known once a chain is folded.
 Node normalise(const DraftNode& draft, Precision precision) {
   bool true_is_right =
@@ -147,13 +156,13 @@ class Sealer {
 
   // Exporters spell a set as `x == a -> T, else x == b -> T, else ...`. That is one condition.
   void mark_chain(uint32_t index) {
-    if (!tests_membership(draft_.nodes[index])) return;
-    const Node node = normalise(draft_.nodes[index], precision_);
-    if (node.left.is_leaf() || parents_[slot_of(node.left)] != 1) return;
-    const DraftNode& next = draft_.nodes[node.left.index()];
-    absorbed_[node.left.index()] = tests_membership(next) &&
-                                   next.feature == node.condition.feature &&
-                                   normalise(next, precision_).right == node.right;
+    const DraftNode& node = draft_.nodes[index];
+    if (!tests_membership(node)) return;
+    const Link rest = if_other(node);
+    if (rest.is_leaf() || parents_[slot_of(rest)] != 1) return;
+    const DraftNode& next = draft_.nodes[rest.index()];
+    absorbed_[rest.index()] = tests_membership(next) && next.feature == node.feature &&
+                              if_member(next) == if_member(node);
   }
 
   Link emit(uint32_t index) {
@@ -164,9 +173,8 @@ class Sealer {
       while (!node.left.is_leaf() && absorbed_[node.left.index()]) {
         const DraftNode& next = draft_.nodes[node.left.index()];
         add_members(next, members);
-        const Node link = normalise(next, precision_);
-        if (link.condition.nan_goes_right != 0) node.condition.nan_goes_right = 1;
-        node.left = link.left;
+        if (nan_is_member(next)) node.condition.nan_goes_right = 1;
+        node.left = if_other(next);
       }
       node.condition.set = intern(std::move(members));
     }
