@@ -117,32 +117,37 @@ struct Avx512Lanes<float> {
           totals);
   }
 
-  // Four columns at a time: the loads place the rows, so only 4 by 4 squares need shuffling.
-  static constexpr size_t kTileColumns = 4;
+  // The loads place half the rows, which saves a round of shuffles.
+  static constexpr size_t kTileColumns = 8;
   static constexpr size_t kTileRows = 16;
   static TREEOP_INLINE void transpose(const float* in, size_t in_stride, float* out,
                                       size_t out_stride) {
-    const auto every_fourth = [&](size_t row) {
-      const auto four = [&](size_t offset) {
-        return _mm_loadu_ps(in + (row + offset) * in_stride);
+    __m512 squares[2][4];
+    for_each_constant<2>([&](auto half) TREEOP_INLINE_LAMBDA {
+      const auto two_rows = [&](size_t row) TREEOP_INLINE_LAMBDA {
+        const float* const first = in + (8 * half + row) * in_stride;
+        return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps(first)),
+                                  _mm256_loadu_ps(first + 4 * in_stride), 1);
       };
-      __m512 rows = _mm512_castps128_ps512(four(0));
-      rows = _mm512_insertf32x4(rows, four(4), 1);
-      rows = _mm512_insertf32x4(rows, four(8), 2);
-      return _mm512_insertf32x4(rows, four(12), 3);
-    };
-    const __m512 a = every_fourth(0);
-    const __m512 b = every_fourth(1);
-    const __m512 c = every_fourth(2);
-    const __m512 d = every_fourth(3);
-    const __m512 ab_low = _mm512_unpacklo_ps(a, b);
-    const __m512 ab_high = _mm512_unpackhi_ps(a, b);
-    const __m512 cd_low = _mm512_unpacklo_ps(c, d);
-    const __m512 cd_high = _mm512_unpackhi_ps(c, d);
-    _mm512_store_ps(out, _mm512_shuffle_ps(ab_low, cd_low, 0x44));
-    _mm512_store_ps(out + out_stride, _mm512_shuffle_ps(ab_low, cd_low, 0xee));
-    _mm512_store_ps(out + 2 * out_stride, _mm512_shuffle_ps(ab_high, cd_high, 0x44));
-    _mm512_store_ps(out + 3 * out_stride, _mm512_shuffle_ps(ab_high, cd_high, 0xee));
+      const __m512 a = two_rows(0);
+      const __m512 b = two_rows(1);
+      const __m512 c = two_rows(2);
+      const __m512 d = two_rows(3);
+      const __m512 ab_low = _mm512_unpacklo_ps(a, b);
+      const __m512 ab_high = _mm512_unpackhi_ps(a, b);
+      const __m512 cd_low = _mm512_unpacklo_ps(c, d);
+      const __m512 cd_high = _mm512_unpackhi_ps(c, d);
+      squares[half][0] = _mm512_shuffle_ps(ab_low, cd_low, 0x44);
+      squares[half][1] = _mm512_shuffle_ps(ab_low, cd_low, 0xee);
+      squares[half][2] = _mm512_shuffle_ps(ab_high, cd_high, 0x44);
+      squares[half][3] = _mm512_shuffle_ps(ab_high, cd_high, 0xee);
+    });
+    for_each_constant<4>([&](auto i) TREEOP_INLINE_LAMBDA {
+      _mm512_store_ps(out + i * out_stride,
+                      _mm512_shuffle_f32x4(squares[0][i], squares[1][i], 0x88));
+      _mm512_store_ps(out + (i + 4) * out_stride,
+                      _mm512_shuffle_f32x4(squares[0][i], squares[1][i], 0xdd));
+    });
   }
 };
 
