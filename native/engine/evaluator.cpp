@@ -27,8 +27,13 @@ void Evaluator::add_up(Range segments, const Rows& rows, Starts starts, Sums sum
                        Workspace& workspace) const {
   const Segment& first = plan_.weights.segments[segments.first];
   const Segment& last = plan_.weights.segments[segments.last - 1];
-  std::fill(sums.slot(first.first_slot), sums.slot(last.first_slot + last.targets.size()),
-            scoring_.adds() ? 0 : bit_cast<double>(kUnreached));
+  double* const begin = sums.slot(first.first_slot);
+  double* const end = sums.slot(last.first_slot + last.targets.size());
+  if (scoring_.adds()) {
+    std::fill(begin, end, 0.0);  // With a constant, this is a memset.
+  } else {
+    std::fill(begin, end, bit_cast<double>(kUnreached));
+  }
   for (size_t target = 0; starts.values != nullptr && target < scoring_.targets; ++target) {
     const double* const own = starts.values + rows.first * starts.stride + target;
     for (size_t row = 0; row < rows.count; ++row) sums.slot(target)[row] = own[row * starts.stride];
@@ -57,10 +62,15 @@ void Evaluator::slice(const Stage& stage, Range chunks, const Rows& rows, Sums s
         AlignedVector<Mask>(masks < kFewMasks ? masks : round_up(masks, kHugePage / sizeof(Mask)));
   }
   Mask* const first_mask = workspace.masks.data();
-  const SlicedBlock block{plan_.sliced, plan_.weights,
-                          rows,         workspace.sliced.front(),
-                          first_mask,   first_mask + plan_.sliced.most_masks,
-                          plan_.digits, isa_.digits.add};
+  const SlicedBlock block{plan_.sliced,
+                          plan_.weights,
+                          rows,
+                          workspace.sliced.front(),
+                          first_mask,
+                          first_mask + plan_.sliced.most_masks,
+                          plan_.digits,
+                          isa_.digits.add,
+                          isa_.planes_to_bytes};
   if (workspace.masked_stage != &stage || workspace.masked_row != rows.first) {
     isa_.make_masks(block, stage);
     workspace.masked_stage = &stage;

@@ -13,9 +13,9 @@ std::vector<const InstructionSet*> available_instruction_sets() {
                         __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
   if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    static const InstructionSet best = __builtin_cpu_supports("avx512vbmi")
-                                           ? avx512_vbmi::improve(avx512::kRoutines)
-                                           : avx512::kRoutines;
+    const bool has_vbmi = __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("gfni");
+    static const InstructionSet best =
+        has_vbmi ? avx512_vbmi::improve(avx512::kRoutines) : avx512::kRoutines;
     sets.push_back(&best);
   }
   if (has_avx2) sets.push_back(&avx2::kRoutines);

@@ -21,6 +21,7 @@ struct InstructionSet {
                      size_t rows, Sums);
   void (*write_scores)(const Scoring&, const Weights&, Sums, size_t first_row, size_t rows,
                        const Output&);
+  PlanesToBytes* planes_to_bytes;
   DigitAdder digits{};
   bool has_vbmi = false;
 };
@@ -30,7 +31,8 @@ namespace portable { extern const InstructionSet kRoutines; }
 namespace neon { extern const InstructionSet kRoutines; }
 namespace avx2 { extern const InstructionSet kRoutines; }
 namespace avx512 { extern const InstructionSet kRoutines; }
-// Byte lookups across a whole register came later than the rest of AVX-512, with VBMI.
+// Byte lookups across a whole register came later than the rest of AVX-512, with VBMI. All but
+// one such processor also have GFNI, so these routines use both.
 namespace avx512_vbmi { InstructionSet improve(InstructionSet set); }
 // clang-format on
 

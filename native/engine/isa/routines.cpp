@@ -17,8 +17,8 @@ constexpr DigitAdder kDigitAdder{add_digits, 4, 6, true};
 constexpr DigitAdder kDigitAdder{};
 #endif
 
-constexpr InstructionSet kRoutines{TREEOP_ISA_NAME, make_masks, add_by_slices,
-                                   add_by_lanes,    walk,       add_leaves<uint32_t>,
-                                   write_scores,    kDigitAdder};
+constexpr InstructionSet kRoutines{
+    TREEOP_ISA_NAME,      make_masks,   add_by_slices,   add_by_lanes, walk,
+    add_leaves<uint32_t>, write_scores, planes_to_bytes, kDigitAdder};
 
 }  // namespace treeop::TREEOP_ISA

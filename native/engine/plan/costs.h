@@ -42,7 +42,7 @@ constexpr double kSlicedLevel = 0.25;
 constexpr double kVectorSum = 0.6;
 
 // For each block of rows.
-constexpr double kRaggedNode = 5;
+constexpr double kRaggedNode = 4;
 constexpr double kCompleteNode = 2;
 constexpr double kMask = 3;
 constexpr double kMember = 2;             // For each set that has it...

@@ -55,6 +55,7 @@ class StagePlanner {
     for (uint32_t chunk = 0; chunk < chunks_.size();) {
       chunk = plan_.stages.emplace_back(plan_stage(chunk)).chunks.last;
     }
+    plan_.steps.resize(plan_.steps.size() + 3);  // They are read four at a time.
     shrink(plan_.steps, plan_.float_trees, plan_.double_trees);
     return std::move(plan_);
   }

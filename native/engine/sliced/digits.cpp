@@ -77,7 +77,8 @@ DigitRun store_integers(const Weights& weights, Range terms, const DigitAdder& a
   }
   run.digits = kFewestDigits;
   while (widest / run.unit >= std::ldexp(1, 8 * static_cast<int>(run.digits))) ++run.digits;
-  if (run.bits < adder.fewest_bits || run.bits > adder.most_bits) return {};
+  if (run.bits < adder.fewest_integer_bits || run.bits > adder.most_bits) return {};
+  run.bits = std::max(run.bits, adder.fewest_bits);
   if (run.digits > kMostDigits || largest_sum / run.unit >= 0x1p51) return {};
 
   run.tables = bytes.size();
@@ -90,6 +91,8 @@ DigitRun store_integers(const Weights& weights, Range terms, const DigitAdder& a
     };
     store_digits(run, weights.terms[terms.first + index], above_lowest, bytes);
   }
+  if (adder.fixed_terms != 0)
+    bytes.resize(run.tables + ((adder.fixed_terms * run.digits) << run.bits), 0);
   return run;
 }
 
@@ -98,11 +101,12 @@ DigitRun store_integers(const Weights& weights, Range terms, const DigitAdder& a
 DigitPlan plan_digits(const Weights& weights, const DigitAdder& adder) {
   DigitPlan plan;
   const bool is_own = weights.order == Order::kOwn;
+  const size_t most_terms = adder.fixed_terms != 0 ? adder.fixed_terms : kMostTerms;
   for (const Chunk& chunk : weights.chunks) {
     if (!chunk.has_byte_codes || (is_own && chunk.has_doubles)) continue;
     for (uint32_t run = chunk.runs.first; run < chunk.runs.last; ++run) {
       const Range terms = weights.runs[run].terms;
-      if (is_own && (terms.size() < kFewestTerms || terms.size() > kMostTerms)) continue;
+      if (is_own && (terms.size() < kFewestTerms || terms.size() > most_terms)) continue;
       plan.runs.resize(weights.runs.size());
       const DigitRun stored = plan.runs[run] =
           is_own ? store_integers(weights, terms, adder, plan.bytes)

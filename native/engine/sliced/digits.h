@@ -55,6 +55,10 @@ struct DigitAdder {
   // Each entry is stored XORed with the one 16 before, as Avx2Bytes::Table explains.
   bool in_parts = false;
   bool joins_doubles = false;  // That beats the ordinary look-up of doubles.
+  // Integers are cheaper to add, so tables this small still gain when padded to `fewest_bits`.
+  unsigned fewest_integer_bits = fewest_bits;
+  // If not 0, a run of integers has just so many terms: a shorter one gets tables of zeros.
+  size_t fixed_terms = 0;
 };
 
 DigitPlan plan_digits(const Weights& weights, const DigitAdder& adder);

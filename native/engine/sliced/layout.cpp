@@ -199,9 +199,10 @@ class StageWriter {
       if (sliced.layout == SlicedShape::kRagged) {
         step(2 * size_t{middle}) = mask_of_[condition];
         step(2 * size_t{middle} + 1) = static_cast<uint16_t>(low * code_scale);
+      } else if (sliced.layout == SlicedShape::kOblivious) {
+        step(bits_for(high - middle)) = mask_of_[condition];
       } else {
-        const bool by_level = sliced.layout == SlicedShape::kOblivious;
-        step(by_level ? bits_for(high - middle) : middle) = mask_of_[condition];
+        step((sliced.codes + low) / (high - low)) = mask_of_[condition];
       }
     }
   }

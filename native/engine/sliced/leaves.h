@@ -19,17 +19,11 @@ class CompleteTree {
                                 Slice<Logic> planes) {
     const CompleteTree tree{trees, planes};
     with_constant<kUnrolled>(depth, [&](auto unrolled) TREEOP_INLINE_LAMBDA {
-      constexpr unsigned kLevels = decltype(unrolled)::value;
-      if (kLevels < kUnrolled || depth == kUnrolled) {
-        tree.template top_levels<kLevels>(steps, Stride<Trees::kLine>(), 0);
-      } else {
-        tree.template top_levels<kLevels>(steps, Trees::kLine << (depth - kLevels),
-                                          depth - kLevels);
-      }
+      tree.template top_levels<decltype(unrolled)::value>(steps, depth);
     });
     for (unsigned level = kUnrolled; level < depth; ++level) {
       const unsigned bit = depth - 1 - level;
-      planes.set(bit, tree.deep_level(steps, bit, level));
+      planes.set(bit, tree.deep_level(steps + (Trees::kLine << level), bit, level));
     }
   }
 
@@ -38,42 +32,56 @@ class CompleteTree {
 
  private:
   using Bits = typename Logic::Bits;
-  template <size_t kSize>
-  using Stride = std::integral_constant<size_t, kSize>;
   static constexpr unsigned kUnrolled = Trees::kUnrolledLevels;
 
-  // Picks among 2^kTurns nodes of one level: at `half`, 3 * `half`, 5 * `half`...
-  template <unsigned kTurns>
-  TREEOP_INLINE Bits pick(const uint16_t* steps, size_t half, const Bits* turns) const {
+  // Picks among 2^kTurns neighbouring nodes of one level, from step `first` of `four`.
+  template <unsigned kTurns, class Four>
+  TREEOP_INLINE Bits pick_of_four(Four four, unsigned first, const Bits* turns) const {
     if constexpr (kTurns == 0) {
-      return trees.mask(steps + half);
+      return trees.mask(four, first);
     } else {
-      const Bits left = pick<kTurns - 1>(steps, half, turns + 1);
-      const Bits right = pick<kTurns - 1>(steps + (half << kTurns), half, turns + 1);
+      const Bits left = pick_of_four<kTurns - 1>(four, first, turns + 1);
+      const Bits right = pick_of_four<kTurns - 1>(four, first + (1U << (kTurns - 1)), turns + 1);
       return Logic::select(turns[0], right, left);
     }
   }
 
-  template <unsigned kLevels, class Size>
-  TREEOP_INLINE void top_levels(const uint16_t* steps, Size stride, unsigned lowest_bit) const {
+  // The same for four nodes or more, from the first of `steps`.
+  template <unsigned kTurns>
+  TREEOP_INLINE Bits pick(const uint16_t* steps, const Bits* turns) const {
+    if constexpr (kTurns == 2) {
+      return pick_of_four<kTurns>(Trees::four(steps), 0, turns);
+    } else {
+      const Bits left = pick<kTurns - 1>(steps, turns + 1);
+      const Bits right = pick<kTurns - 1>(steps + (Trees::kLine << (kTurns - 1)), turns + 1);
+      return Logic::select(turns[0], right, left);
+    }
+  }
+
+  template <unsigned kLevels>
+  TREEOP_INLINE void top_levels(const uint16_t* steps, unsigned depth) const {
     Bits turns[kLevels + 1];
     for_each_constant<kLevels>([&](auto constant) TREEOP_INLINE_LAMBDA {
       constexpr unsigned kLevel = decltype(constant)::value;
-      turns[kLevel] = pick<kLevel>(steps, stride << (kLevels - 1 - kLevel), turns);
-      planes.set(lowest_bit + kLevels - 1 - kLevel, turns[kLevel]);
+      if constexpr (kLevel < 2) {
+        turns[kLevel] = pick_of_four<kLevel>(Trees::four(steps), 1U << kLevel, turns);
+      } else {
+        turns[kLevel] = pick<kLevel>(steps + (Trees::kLine << kLevel), turns);
+      }
+      planes.set(depth - 1 - kLevel, turns[kLevel]);
     });
   }
 
-  // Bit `bit` of the code, from the `above` bits over it.
+  // Bit `bit` of the code, from the `above` bits over it, which pick among the first of `steps`.
   Bits deep_level(const uint16_t* steps, unsigned bit, unsigned above) const {
     if (above > kUnrolled) {
       const Bits left = deep_level(steps, bit, above - 1);
-      const Bits right = deep_level(steps + (Trees::kLine << (bit + above)), bit, above - 1);
+      const Bits right = deep_level(steps + (Trees::kLine << (above - 1)), bit, above - 1);
       return Logic::select(planes[bit + above], right, left);
     }
     Bits turns[kUnrolled];
     for (unsigned i = 0; i < kUnrolled; ++i) turns[i] = planes[bit + kUnrolled - i];
-    return pick<kUnrolled>(steps, Trees::kLine << bit, turns);
+    return pick<kUnrolled>(steps, turns);
   }
 };
 
@@ -91,34 +99,40 @@ class RaggedTree {
                                 Slice<Logic> groups, Slice<Logic> planes) {
     trees.alive.set(0, Logic::ones());
     size_t count = encode(leaves, groups, planes, 0, [&](size_t leaf) TREEOP_INLINE_LAMBDA {
-      const Bits rows = trees.turn_right(steps + 2 * Trees::kLine * leaf);
+      const auto four = Trees::four(steps + 2 * Trees::kLine * leaf);
+      const Bits even = trees.turn_right(four, 0);
       // Leaf 0 is what is left when no other is alive, so its padding step does no harm.
-      if (leaf != 0) trees.alive.set(leaf, rows);
-      return rows;
+      if (leaf != 0) trees.alive.set(leaf, even);
+      const Bits odd = trees.turn_right(four, 2);
+      trees.alive.set(leaf + 1, odd);
+      return Pair{even, odd};
     });
     for (unsigned bit = 3; count > 1; bit += 3) {
       count = encode(count, groups, planes, bit, [&, count](size_t group) TREEOP_INLINE_LAMBDA {
-        return group < count ? groups[group] : Logic::zeros();
+        return Pair{group < count ? groups[group] : Logic::zeros(),
+                    group + 1 < count ? groups[group + 1] : Logic::zeros()};
       });
     }
   }
 
  private:
   using Bits = typename Logic::Bits;
+  struct Pair {
+    Bits even, odd;
+  };
 
   // Writes three planes: the place, within its group of 8, of the last item that has the row.
   // Each group's union is an item of the next round. Returns the number of groups.
-  template <class Item>
+  template <class PairAt>
   static TREEOP_INLINE size_t encode(size_t items, Slice<Logic> groups, Slice<Logic> planes,
-                                     unsigned first_bit, Item item) {
+                                     unsigned first_bit, PairAt pair_at) {
     Bits ones = Logic::zeros();
     Bits twos = Logic::zeros();
     Bits fours = Logic::zeros();
     size_t group = 0;
     for (size_t first = 0; first < items; first += kLeafGroup) {
       const auto pair = [&](size_t offset, Bits& is_odd) TREEOP_INLINE_LAMBDA {
-        const Bits even = item(first + offset);
-        const Bits odd = item(first + offset + 1);
+        const auto [even, odd] = pair_at(first + offset);
         is_odd = Logic::or_and_not(odd, is_odd, even);
         return Logic::either(even, odd);
       };
@@ -150,12 +164,11 @@ TREEOP_INLINE void find_code_planes(Trees trees, SlicedShape shape, const uint16
     RaggedTree<Trees>::find(trees, steps, shape.codes, {scratch.groups, word}, planes);
   } else {
     for (size_t bit = 0; bit < shape.bits; ++bit) {
-      planes.set(bit, trees.mask(steps + bit * Trees::kLine));
+      planes.set(bit, trees.mask(Trees::four(steps + bit * Trees::kLine), 0));
     }
   }
 }
 
-// Turns up to 8 bit planes into one byte a row.
 TREEOP_APART inline void planes_to_bytes(const Mask* planes, unsigned bits, size_t rows,
                                          uint8_t* bytes) {
   with_constant<8>(bits, [&](auto count) {
@@ -180,10 +193,10 @@ inline void find_leaves_in_turn(const SlicedBlock& block, const Chunk& chunk) {
       find_code_planes(OneTree<kBlockRows>(block, word), shape,
                        block.plan.steps.data() + shape.first_step, scratch, word);
     });
-    planes_to_bytes(scratch.planes, shape.bits, rows,
-                    chunk.has_byte_codes ? scratch.byte_codes[index] : low);
+    block.planes_to_bytes(scratch.planes, shape.bits, rows,
+                          chunk.has_byte_codes ? scratch.byte_codes[index] : low);
     if (chunk.has_byte_codes) continue;
-    planes_to_bytes(scratch.planes + 8, shape.bits - 8U, rows, high);
+    block.planes_to_bytes(scratch.planes + 8, shape.bits - 8U, rows, high);
     join_bytes(low, high, rows, scratch.codes[index]);
   }
 }
@@ -219,9 +232,9 @@ void find_leaves_together(const SlicedBlock& block, const Chunk& chunk, SlicedSh
   for (size_t first = 0; first < chunk.shapes.size(); first += kBlockRows / kRows) {
     const size_t trees = std::min(chunk.shapes.size() - first, kBlockRows / kRows);
     find_planes_side_by_side<kRows>(block, chunk, shape, first, trees);
-    planes_to_bytes(scratch.planes, shape.bits, trees * kRows, low);
+    block.planes_to_bytes(scratch.planes, shape.bits, trees * kRows, low);
     if (!chunk.has_byte_codes) {
-      planes_to_bytes(scratch.planes + 8, shape.bits - 8U, trees * kRows, high);
+      block.planes_to_bytes(scratch.planes + 8, shape.bits - 8U, trees * kRows, high);
     }
     for (size_t tree = 0; tree < trees; ++tree) {
       if (!chunk.has_byte_codes) {

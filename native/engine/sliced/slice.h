@@ -24,6 +24,14 @@ class Slice {
 
   [[nodiscard]] char* address(size_t mask) const { return first_ + mask * (kRows / 8); }
   Bits operator[](size_t mask) const { return Logic::load(address(mask)); }
+  // The mask whose number is one of the four 16-bit fields of `fields`. A rotation both finds and
+  // scales it, and needs no copy of the word.
+  [[nodiscard]] TREEOP_INLINE Bits at_field(uint64_t fields, unsigned field) const {
+    constexpr unsigned kScale = bits_for(kRows / 8);
+    const unsigned right = (16 * field - kScale) % 64;
+    const uint64_t rotated = (fields >> right) | (fields << (64 - right));
+    return Logic::load(first_ + (rotated & (uint64_t{0xffff} << kScale)));
+  }
   void set(size_t mask, Bits bits) const { Logic::store(address(mask), bits); }
   [[nodiscard]] Slice from(size_t mask) const { return Slice(address(mask)); }
 

@@ -40,6 +40,9 @@ struct alignas(kCacheLine) SlicedScratch {
   uint32_t codes[kChunkShapes][kBlockRows];
 };
 
+// Turns up to 8 bit planes into one byte a row. It may fill the bytes of a whole block.
+using PlanesToBytes = void(const Mask* planes, unsigned bits, size_t rows, uint8_t* bytes);
+
 struct SlicedBlock {
   const SlicedPlan& plan;
   const Weights& weights;
@@ -49,6 +52,7 @@ struct SlicedBlock {
   Mask* members;
   const DigitPlan& digits;
   AddDigits* add_digits;
+  PlanesToBytes* planes_to_bytes;
 };
 
 }  // namespace treeop

@@ -1,7 +1,8 @@
-// The two ways in which leaves.h reads a shape's steps. Each gives a register of bits:
+// The two ways in which leaves.h reads a shape's steps. `four(steps)` is four steps in a row, and
+// each of these gives a register of bits:
 //
-//   mask(step)         the rows that go right at a node
-//   turn_right(step)   in a ragged tree, those of them for which its first leaf is alive
+//   mask(four, i)         the rows that go right at the node of step i
+//   turn_right(four, i)   in a ragged tree, those of them for which its first leaf is alive
 #pragma once
 
 #include "engine/sliced/slice.h"
@@ -19,11 +20,15 @@ struct OneTree {
   OneTree(const SlicedBlock& block, size_t word)
       : masks(block.masks, word), alive(block.scratch.alive, word) {}
 
-  TREEOP_INLINE Bits mask(const uint16_t* step) const { return masks[*step]; }
-  TREEOP_INLINE Bits turn_right(const uint16_t* step) const {
-    uint32_t both = 0;
-    std::memcpy(&both, step, sizeof both);
-    return Logic::both(alive[both >> 16], masks[both & 0xffff]);
+  // Loads are scarcer than arithmetic, so one load fetches all four.
+  static TREEOP_INLINE uint64_t four(const uint16_t* steps) {
+    uint64_t word = 0;
+    std::memcpy(&word, steps, sizeof word);
+    return word;
+  }
+  TREEOP_INLINE Bits mask(uint64_t four, unsigned i) const { return masks.at_field(four, i); }
+  TREEOP_INLINE Bits turn_right(uint64_t four, unsigned i) const {
+    return Logic::both(alive.at_field(four, i + 1), mask(four, i));
   }
 
   Slice<Logic, kRows> masks, alive;
@@ -39,15 +44,18 @@ struct SeveralTrees {
   SeveralTrees(const SlicedBlock& block, SlicedShape shape)
       : masks(block.masks, 0), alive(block.scratch.alive, 0), steps(shape.steps()) {}
 
-  TREEOP_INLINE Isa::Bits mask(const uint16_t* step) const {
+  static TREEOP_INLINE const uint16_t* four(const uint16_t* steps) { return steps; }
+  TREEOP_INLINE Isa::Bits mask(const uint16_t* four, unsigned i) const {
+    const uint16_t* const step = four + i * kLine;
     return Isa::gather<kBytes>(
         [&](size_t tree) { return masks.address(step[offset_of_tree(tree, steps)]); });
   }
-  TREEOP_INLINE Isa::Bits turn_right(const uint16_t* step) const {
+  TREEOP_INLINE Isa::Bits turn_right(const uint16_t* four, unsigned i) const {
+    const uint16_t* const step = four + i * kLine;
     const auto first_leaf = [&](size_t tree) {
       return alive.address(0) + step[offset_of_tree(tree, steps) + kLine] * kScale + tree * kBytes;
     };
-    return Isa::both(Isa::gather<kBytes>(first_leaf), mask(step));
+    return Isa::both(Isa::gather<kBytes>(first_leaf), mask(four, i));
   }
 
   static constexpr size_t kBytes = kRows / 8;

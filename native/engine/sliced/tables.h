@@ -52,8 +52,9 @@ struct SlicedColumn {
   Range records;
 };
 
-// In `steps`, the node whose right side starts at code i is entry i: its mask for a complete
-// tree, and its mask and its first code for a ragged one. An oblivious tree has a mask a level.
+// In `steps`, a complete tree has its masks level by level: the root's is entry 1, and those of the
+// children of entry i are 2i and 2i + 1. In a ragged tree, entry i is the mask and the first code
+// of the node whose right side starts at code i. An oblivious tree has a mask a level.
 //
 // For short masks, a chunk is stored again as shapes of one size and layout. Each is of kLine
 // trees, and has a number for each where a lone tree has one. A first code is multiplied by
