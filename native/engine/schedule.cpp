@@ -126,12 +126,19 @@ void evaluate(const Evaluator& evaluator, const Rows& rows, const Output& output
     return job.blocks() <= kMostSharedBlocks &&
            job.blocks() * evaluator.plan().slots * job.stride() <= kMostSums;
   };
+  if (evaluator.segments() == 1 && job.blocks() < wanted) {
+    // Only the rows can be shared. Each block reads all the trees, so they are cut no finer than
+    // the workers need, and below a mask's length only if the time goes by the row.
+    const Plan& plan = evaluator.plan();
+    const size_t share = round_up(ceil_div(rows.count, workers), kWordRows);
+    const bool goes_by_row =
+        2 * plan.estimated_cycles(kWordRows) < 1.1 * plan.estimated_cycles(2 * kWordRows);
+    job.block_rows =
+        std::min(job.block_rows, std::max(share, goes_by_row ? kWordRows : kBlockRows / 2));
+    return share_blocks(job);
+  }
   while (job.block_rows > kBlockRows &&
          job.blocks() * (can_share_segments() ? evaluator.segments() : 1) < wanted) {
-    job.block_rows /= 2;
-  }
-  // With one segment only the rows can be shared, even if a short block costs more a row.
-  while (evaluator.segments() == 1 && job.block_rows > kFewestMaskRows && job.blocks() < workers) {
     job.block_rows /= 2;
   }
   const size_t parts =

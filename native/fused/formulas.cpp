@@ -22,24 +22,27 @@ double floor_of(double x) {
 }
 
 // As ort_treeop/columns/exponentials.py spells it.
-double catboost_exp(double x) {
-  constexpr int kSize = 2048;
-  static const auto powers = [] {
-    std::array<double, kSize> table{};
-    for (size_t i = 0; i < table.size(); ++i)
-      table[i] = std::pow(2.0, static_cast<double>(i) / kSize);
-    return table;
-  }();
-  constexpr double kFactor = kSize / 0x1.62e42fefa39efp-1;
-  if (std::isnan(x)) return x;
-  x = std::clamp(x, -708.39641853226408, 709.78272569338397);
-  const double steps = x * kFactor + 0x1.8p52 - 0x1.8p52;
-  const double rest = steps * (1 / kFactor) - x;
-  const double near_one =
-      (3.0000000027955394 - rest) * (rest * rest) * 0.16666666685227835064 - rest + 1;
-  const auto biased = static_cast<uint64_t>(static_cast<int64_t>(steps) + int64_t{1023} * kSize);
-  return near_one * (powers[biased % kSize] * bit_cast<double>(biased / kSize << 52));
-}
+struct CatBoostExp {
+  static constexpr int kSize = 2048;
+  std::array<double, kSize> powers{};
+
+  CatBoostExp() {
+    for (size_t i = 0; i < powers.size(); ++i)
+      powers[i] = std::pow(2.0, static_cast<double>(i) / kSize);
+  }
+
+  double operator()(double x) const {
+    constexpr double kFactor = kSize / 0x1.62e42fefa39efp-1;
+    if (std::isnan(x)) return x;
+    x = std::clamp(x, -708.39641853226408, 709.78272569338397);
+    const double steps = x * kFactor + 0x1.8p52 - 0x1.8p52;
+    const double rest = steps * (1 / kFactor) - x;
+    const double near_one =
+        (3.0000000027955394 - rest) * (rest * rest) * 0.16666666685227835064 - rest + 1;
+    const auto biased = static_cast<uint64_t>(static_cast<int64_t>(steps) + int64_t{1023} * kSize);
+    return near_one * (powers[biased % kSize] * bit_cast<double>(biased / kSize << 52));
+  }
+};
 
 TREEOP_INLINE void apply(Operation operation, const double* a, const double* b, const double* c,
                          size_t count, double* out) {
@@ -68,7 +71,10 @@ TREEOP_INLINE void apply(Operation operation, const double* a, const double* b, 
     case Operation::kLog1pDouble: return each([](D x, D, D) { return std::log1p(x); });
     case Operation::kLog1pFloat:
       return each([](D x, D, D) { return std::log1p(static_cast<float>(x)); });
-    case Operation::kCatBoostExpDouble: return each([](D x, D, D) { return catboost_exp(x); });
+    case Operation::kCatBoostExpDouble: {
+      static const CatBoostExp catboost_exp;
+      return each([](D x, D, D) { return catboost_exp(x); });
+    }
     default: return each([](D x, D, D) { return static_cast<float>(x); });
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <charconv>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -73,8 +74,10 @@ KernelSetup::KernelSetup(const char* op_name, const OrtKernelInfo* kernel_info)
     const char* const value = ort.GetKeyValue(entries, key);
     return value == nullptr ? "" : value;
   };
-  threads_sleep = setting("session.intra_op.allow_spinning") == "0";
+  threads.sleep = setting("session.intra_op.allow_spinning") == "0";
   tag = setting("ort_treeop.tag");
+  const std::string count = setting("ort_treeop.threads");
+  std::from_chars(count.data(), count.data() + count.size(), threads.count);
   options = {&choose_instruction_set(setting("ort_treeop.isa")),
              choose_engine(setting("ort_treeop.engine"))};
 }
@@ -88,11 +91,11 @@ bool KernelSetup::has_input(size_t index) const {
 
 size_t SessionPool::most_threads() const {
   static const size_t cores = std::max(std::thread::hardware_concurrency(), 2U);
-  return cores;
+  return threads_.count != 0 ? threads_.count : cores;
 }
 
 // A sleeping thread takes tens of microseconds to wake.
-size_t SessionPool::fewest_tasks() const { return threads_sleep_ ? 8 : ThreadPool::fewest_tasks(); }
+size_t SessionPool::fewest_tasks() const { return threads_.sleep ? 8 : ThreadPool::fewest_tasks(); }
 
 void SessionPool::run(size_t count, void (*work)(void*, size_t), void* data) const {
   Section section(work, data);

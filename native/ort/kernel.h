@@ -14,6 +14,12 @@ struct Signature {
   std::vector<Element> inputs, outputs;
 };
 
+// What the session's settings tell of its pool.
+struct Threads {
+  size_t count = 0;    // 0 if they do not.
+  bool sleep = false;  // Idle ones do not spin.
+};
+
 // A node, and the settings of its session.
 struct KernelSetup {
   KernelSetup(const char* op_name, const OrtKernelInfo* kernel_info);
@@ -25,20 +31,20 @@ struct KernelSetup {
   std::string node;
   std::string tag;
   Options options{};
-  bool threads_sleep = false;  // The pool's idle threads do not spin.
+  Threads threads;
 };
 
 class SessionPool final : public ThreadPool {
  public:
-  SessionPool(const OrtKernelContext* context, bool threads_sleep)
-      : context_(context), threads_sleep_(threads_sleep) {}
+  SessionPool(const OrtKernelContext* context, Threads threads)
+      : context_(context), threads_(threads) {}
   [[nodiscard]] size_t most_threads() const override;
   [[nodiscard]] size_t fewest_tasks() const override;
   void run(size_t count, void (*work)(void*, size_t), void* data) const override;
 
  private:
   const OrtKernelContext* context_;
-  bool threads_sleep_;
+  Threads threads_;
 };
 
 class Kernel {
@@ -47,15 +53,15 @@ class Kernel {
   // May be called from many threads at once.
   virtual void compute(OrtKernelContext* context) const = 0;
 
-  void adopt(const KernelSetup& setup) { threads_sleep_ = setup.threads_sleep; }
+  void adopt(const KernelSetup& setup) { threads_ = setup.threads; }
 
  protected:
   [[nodiscard]] SessionPool pool(const OrtKernelContext* context) const {
-    return {context, threads_sleep_};
+    return {context, threads_};
   }
 
  private:
-  bool threads_sleep_ = false;
+  Threads threads_;
 };
 
 // The legacy operators take a vector as one row.

@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 OWN_DOMAIN = "ort_treeop"
 ML_DOMAIN = "ai.onnx.ml"
 ORDERED_TREES = "OrderedTrees"
+OWN_STEP = "Step"
+"""This is no operator: `formulas.py` turns it into steps."""
 ML_OPSET = 5
 OPSET = 21
 IR_VERSION = 10

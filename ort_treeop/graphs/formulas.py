@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ort_treeop.graphs.builder import ORDERED_TREES, OWN_DOMAIN, IntList, Value, element_type
+from ort_treeop.graphs.builder import (
+    ORDERED_TREES,
+    OWN_DOMAIN,
+    OWN_STEP,
+    IntList,
+    Value,
+    element_type,
+)
 from ort_treeop.graphs.walking import upstream
 from ort_treeop.graphs.writing import fused, values_behind
 
@@ -19,7 +26,6 @@ _MOST_COLUMNS = 64
 """On more, a standard node's own work outweighs its call, and it needs no transposing."""
 _MOST_NODES = 128
 """In one formula, which keeps the search for them short."""
-_STEP = "Step"
 
 _FLOAT, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _OPERATORS: dict[Any, str] = {_FLOAT: "FloatFormulas", _DOUBLE: "DoubleFormulas"}
@@ -65,7 +71,7 @@ class _Matrix(NamedTuple):
 
 def own_step(name: str, x: Value, width: int) -> Value:
     """Make a value that `fuse_formulas` must turn into steps, as it has no standard node."""
-    return Value(_STEP, (x,), {"name": name}, "", x.dtype, width)
+    return Value(OWN_STEP, (x,), {"name": name}, "", x.dtype, width)
 
 
 def plain_head(width: int, dtype: np.dtype) -> dict[str, Any]:
@@ -88,7 +94,7 @@ def fuse_formulas(outputs: Iterable[Value]) -> None:
             if (
                 matrix
                 and value.dtype in _OPERATORS
-                and (len(matrix.nodes) > 1 or value.operator == _STEP)
+                and (len(matrix.nodes) > 1 or value.operator == OWN_STEP)
             ):
                 value.become(_fused(value, matrix))
             needed.update(dict.fromkeys(value.inputs))
@@ -168,7 +174,7 @@ def _traced(value: Value, matrices: dict[Value, _Matrix]) -> _Matrix | None:
     operator = value.operator
     if value.domain or not value.width:
         return None
-    if operator == _STEP:
+    if operator == OWN_STEP:
         given = matrices.get(value.inputs[0]) or _as_given(value.inputs[0])
         assert given is not None
         return _Matrix(given.source, _own_columns(value, given.columns), given.nodes | {value})
@@ -229,7 +235,7 @@ def _fused(value: Value, matrix: _Matrix) -> Value:
     source, operator = matrix.source, _OPERATORS[value.dtype]
     assert source is not None and source.width is not None
     attributes = _program(source.width, [_unrounded(term, value) for term in matrix.columns])
-    if any(each.operator == _STEP for each in matrix.nodes):
+    if any(each.operator == OWN_STEP for each in matrix.nodes):
         return Value(operator, (source,), attributes, OWN_DOMAIN)
     return fused(operator, [source], value, **attributes)
 

@@ -16,7 +16,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ort_treeop.graphs.builder import ORDERED_TREES, Graph, Value
+from ort_treeop.graphs.builder import ORDERED_TREES, OWN_STEP, Graph, Value
 from ort_treeop.graphs.writing import values_behind
 
 _GRAPH = Graph(np.float64)
@@ -25,7 +25,17 @@ _DIVISOR = {"Div": 1, "Reciprocal": 0, "Pow": 0}
 # These give the same for both zeros, or are long sums, whose zero has no fixed sign.
 _IGNORE_SIGN = frozenset(
     {"Abs", "Exp", "Log", "Sign", "Softmax", "LabelEncoder", "TreeEnsemble", "ArgMax", "ArgMin"}
-    | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsNaN", "IsInf", ORDERED_TREES}
+    | {
+        "Equal",
+        "Greater",
+        "GreaterOrEqual",
+        "Less",
+        "LessOrEqual",
+        "IsNaN",
+        "IsInf",
+        ORDERED_TREES,
+        OWN_STEP,
+    }
     | {"Gemm", "MatMul", "ReduceL2", "ReduceSum", "ReduceSumSquare"}
 )
 

@@ -73,6 +73,7 @@ class Session:
             options.log_severity_level = _FATAL_ONLY
         if threads is not None:
             options.intra_op_num_threads = threads
+            settings["threads"] = str(threads)  # A plugin cannot ask for that.
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         if extensions:

@@ -69,7 +69,8 @@ inline double recording(size_t sets) {
   return kRecordedColumn + kRecordedSet * static_cast<double>(round_up(sets, kWordRows));
 }
 
-inline double slicing(const Shape& shape) {
+inline double slicing(const Shape& shape, bool is_oblivious) {
+  if (is_oblivious) return kSlicedShape;
   return kSlicedShape + shape.codes * (shape.form == Form::kComplete ? kCompleteNode : kRaggedNode);
 }
 

@@ -181,7 +181,8 @@ class StagePlanner {
                    costs::kMember * static_cast<double>(needs_.united_members) + cost_of_records() +
                    costs::kCategory * categories + costs::kSlicedColumn * columns;
     for (uint32_t shape = shapes.first; shape < shapes.last; ++shape) {
-      fixed += costs::slicing(blueprint_.shapes[shape]);
+      const Shape& own = blueprint_.shapes[shape];
+      fixed += costs::slicing(own, conditions_.is_oblivious(shape, own.codes));
     }
     const double levels = 2 + std::log2(1 + (conditions + 2 * categories) / std::max(columns, 1.0));
     const double a_row = costs::kSlicedLevel * levels * columns +

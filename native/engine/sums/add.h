@@ -142,6 +142,8 @@ struct LeafAdder {
     for (size_t i = 0; i < kRows; ++i) sum[i].flush(slot[row + i]);
   }
 
+  static constexpr size_t kTurnedRows = 32;
+
   template <class Weight>
   TREEOP_APART void add_vectors(const Chunk& chunk, const Weight* tables) const {
     const size_t width = weights.vector_width();
@@ -151,22 +153,30 @@ struct LeafAdder {
       const size_t targets = std::min(weights.targets - first, 4 * kVectorUnit);
       with_constant<4, 1>(static_cast<unsigned>(ceil_div(targets, kVectorUnit)), [&](auto units) {
         constexpr size_t kUnits = decltype(units)::value;
-        for (size_t row = 0; row < rows; ++row) {
-          Isa::Doubles<kUnits> sum;
-          double* const slots = sums.slot(first + chunk.slot_shift) + row;
+        double* const slots = sums.slot(first + chunk.slot_shift);
+        // Rows go in batches, as a vector that is loaded from fresh stores would wait for them.
+        for (size_t row = 0; row < rows; row += kTurnedRows) {
+          const size_t count = std::min(rows - row, kTurnedRows);
+          double values[kTurnedRows][kUnits * kVectorUnit];
           if constexpr (kOrder != Order::kOwn) {
-            double starts[kUnits * kVectorUnit] = {};
-            for (size_t i = 0; i < targets; ++i) starts[i] = slots[i * sums.stride];
-            sum.add(starts);
+            for (size_t r = 0; r < count; ++r)
+              std::fill_n(values[r] + (kUnits - 1) * kVectorUnit, kVectorUnit, 0.0);
+            for (size_t i = 0; i < targets; ++i) {
+              for (size_t r = 0; r < count; ++r) values[r][i] = slots[i * sums.stride + row + r];
+            }
           }
-          for (size_t shape = 0; shape < shapes; ++shape) {
-            sum.add(tables + first_leaf[shape] + codes[shape * stride + row] * width + first);
+          for (size_t r = 0; r < count; ++r) {
+            Isa::Doubles<kUnits> sum;
+            if constexpr (kOrder != Order::kOwn) sum.add(values[r]);
+            for (size_t shape = 0; shape < shapes; ++shape) {
+              sum.add(tables + first_leaf[shape] + codes[shape * stride + row + r] * width + first);
+            }
+            sum.store(values[r]);
           }
-          double values[kUnits * kVectorUnit];
-          sum.store(values);
           for (size_t i = 0; i < targets; ++i) {
-            double& slot = slots[i * sums.stride];
-            slot = kOrder == Order::kOwn ? slot + values[i] : values[i];
+            double* const slot = slots + i * sums.stride + row;
+            for (size_t r = 0; r < count; ++r)
+              slot[r] = kOrder == Order::kOwn ? slot[r] + values[r][i] : values[r][i];
           }
         }
       });
