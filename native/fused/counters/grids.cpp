@@ -67,6 +67,7 @@ class GridWriter {
       }
       total += size_in_a_grid(table);
       std::vector<uint32_t> columns;
+      columns.reserve(table.wholes.size());
       for (const CounterPart& part : table.wholes) columns.push_back(part.source);
       by_columns[columns].push_back(index);
     }

@@ -20,6 +20,7 @@ std::vector<CounterPart> read_parts(Attributes& attributes, size_t columns) {
   const IntegerList factors = read_list(attributes, "parts_factors", length);
   const std::vector<double> bounds = read_numbers(attributes, "parts_values", length);
   std::vector<CounterPart> parts;
+  parts.reserve(length.size);
   for (size_t i = 0; i < length.size; ++i) {
     parts.push_back({static_cast<Kind>(kinds.index(i, static_cast<size_t>(Kind::kCount), "kinds")),
                      part_columns.index(i, columns, "columns"), bounds[i],
