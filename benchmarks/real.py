@@ -22,7 +22,15 @@ import pandas as pd
 import xgboost
 
 from benchmarks import page, trainers
-from benchmarks.real_contest import LIGNUM, OURS, TRAINER, RealContest, best_lignum
+from benchmarks.real_contest import (
+    LIGNUM,
+    OURS,
+    ROUNDS,
+    SAMPLE_SECONDS,
+    TRAINER,
+    RealContest,
+    best_lignum,
+)
 from benchmarks.real_models import HELD_OUT, MODELS, RealModel
 from benchmarks.timing import ENGINE_SECONDS, Predict, race
 from ort_treeop import Predictor
@@ -99,7 +107,7 @@ def applying(contest: RealContest, batches: Sequence[int]) -> Iterator[Row]:
     calls = {OURS: contest.predictor.apply, TRAINER: _trainers_own(contest, explains=False)}
     contest.check("apply", *(call(contest.pool[:100]).astype(float) for call in calls.values()))
     for batch in batches:
-        seconds = race(calls, dict.fromkeys(calls, contest.pool), batch, rounds=2)
+        seconds = race(calls, dict.fromkeys(calls, contest.pool), batch, ROUNDS, SAMPLE_SECONDS)
         yield {"Rows": f"{batch:,}"} | compared(seconds, "µs")
 
 
