@@ -44,6 +44,14 @@ struct CatBoostExp {
   }
 };
 
+// As SciPy computes it. Near one half, the quotient would lose digits.
+template <class Real>
+Real logit(Real share) {
+  if (share < 0.3 || share > 0.65) return std::log(share / (1 - share));
+  const Real lead = 2 * share - 1;
+  return std::log1p(lead) - std::log1p(-lead);
+}
+
 TREEOP_INLINE void apply(Operation operation, const double* a, const double* b, const double* c,
                          size_t count, double* out) {
   const auto each = [=](auto work) {
@@ -75,6 +83,9 @@ TREEOP_INLINE void apply(Operation operation, const double* a, const double* b, 
       static const CatBoostExp catboost_exp;
       return each([](D x, D, D) { return catboost_exp(x); });
     }
+    case Operation::kLogitDouble: return each([](D x, D, D) { return logit(x); });
+    case Operation::kLogitFloat:
+      return each([](D x, D, D) { return logit(static_cast<float>(x)); });
     default: return each([](D x, D, D) { return static_cast<float>(x); });
   }
 }

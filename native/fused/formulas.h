@@ -48,7 +48,7 @@ class Formulas {
   // clang-format off
   enum class Operation : uint8_t {
     kAdd, kSub, kMul, kDiv, kAbs, kNeg, kSign, kFloor, kCeil, kLess, kLessOrEqual, kEqual, kIsNan,
-    kWhere, kToFloat, kExpDouble, kExpFloat, kLog1pDouble, kLog1pFloat, kCatBoostExpDouble, kCount
+    kWhere, kToFloat, kExpDouble, kExpFloat, kLog1pDouble, kLog1pFloat, kCatBoostExpDouble, kLogitDouble, kLogitFloat, kCount
   };
   // clang-format on
 

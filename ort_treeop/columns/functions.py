@@ -218,6 +218,9 @@ FUNCTIONS: dict[str, Function] = {
     "log": _node("Log", is_exact=False),
     "log1p": Function(_log1p, is_exact=False),
     "c_log1p": Function(_refuse_log1p, step="Log1p"),
+    "logit": Function(
+        lambda g, x: g.add("Log", g.add("Div", x, g.add("Sub", 1, x))), is_exact=False, step="Logit"
+    ),
     "log2": _logarithm(2),
     "log10": _logarithm(10),
     "tanh": _node("Tanh", is_exact=False),

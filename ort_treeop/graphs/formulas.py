@@ -31,7 +31,7 @@ _FLOAT, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _OPERATORS: dict[Any, str] = {_FLOAT: "FloatFormulas", _DOUBLE: "DoubleFormulas"}
 
 _NAMES = "Add Sub Mul Div Abs Neg Sign Floor Ceil Less LessOrEqual Equal IsNaN Where ToFloat"
-_NAMES += " ExpDouble ExpFloat Log1pDouble Log1pFloat CatBoostExpDouble"
+_NAMES += " ExpDouble ExpFloat Log1pDouble Log1pFloat CatBoostExpDouble LogitDouble LogitFloat"
 Operation = enum.IntEnum("Operation", _NAMES, start=0)  # type: ignore[misc]
 """In the order of native/fused/formulas.h."""
 

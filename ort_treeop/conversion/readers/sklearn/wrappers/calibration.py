@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ort_treeop.columns import links
-from ort_treeop.columns.graph import Columns, apply, inexact
+from ort_treeop.columns.graph import OWN_BITS, Columns, apply, choose, inexact
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.sklearn.fitted import VERSION, name_of
 from ort_treeop.conversion.readers.sklearn.known import require_known
@@ -71,7 +71,8 @@ def _calibrated(fold: Any, result: Result) -> Columns:
     else:
         if _TAKES_LOGITS and not has_margins:
             scores = apply("clip", scores, least, 1 - least)
-            scores = inexact(apply("log", scores / (1 - scores)), "SciPy's logit")
+            own = apply("logit", scores, precision=result.metadata.answer_dtype).cast("float64")
+            scores = inexact(choose(OWN_BITS, own, apply("logit", scores)), "SciPy's logit")
         negated = scores * [c.a_ for c in curves] + [c.b_ for c in curves]
         each = links.either(links.sigmoid_of_negated, lambda x: links.c_sigmoid(-x), negated)
     if n_classes == 2:
