@@ -20,8 +20,6 @@ _FEW_TEXTS = 640
 class PandasTable(Table):
     """This table reads a frame's own arrays, as `frame[name]` costs more than scoring a row."""
 
-    holds_matrices = True
-
     def __init__(self, frame: Any) -> None:
         self.n_rows, self._labels = len(frame), frame.columns.tolist()
         self._arrays, self._array_of, self._row_of = _pandas_storage(frame)

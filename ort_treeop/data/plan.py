@@ -36,6 +36,9 @@ Prepare = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 _PREFETCH_ROWS, _MOST_PREFETCHED = 1024, 16
 """A wide table's batches are short, so several are read at once, up to about this many rows."""
 _TILE_COLUMNS = 512
+_COLUMNS_A_CATEGORY = 32
+"""The binding is far quicker than Python on categories, but slower than a library's own copy on
+numbers. It reads a frame that has at most so many columns for each one of categories."""
 
 
 class Match(NamedTuple):
@@ -191,8 +194,8 @@ class FeedPlan:
     def _plan_frame(self, table: Table) -> _FramePlan | None:
         """Leave to the binding all the blocks of numbers, and those categories that it can read."""
         target = self._targets[0]
-        in_one_block = target.blocks and len(target.blocks[0].labels) == target.width
-        if not table.is_by_column or (in_one_block and table.holds_matrices):
+        coded = sum(each.codec is not None for each in target.singles)
+        if not table.is_by_column or len(self._found.positions) > _COLUMNS_A_CATEGORY * coded:
             return None
         uncoded = {each.position for each in target.singles if each.codec is None}
         targets = {

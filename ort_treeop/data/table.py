@@ -31,8 +31,6 @@ class Table:
     """If true, None and NaN stay distinct, as for a trainer. In files and records they are one."""
     is_by_column = True
     """If true, a read costs some time for each column, however few rows it takes."""
-    holds_matrices = False
-    """If true, a block of columns is read without a copy."""
     prefetched: Any = None
     """A `FeedPlan` keeps here the rows that it has read before their turn."""
 

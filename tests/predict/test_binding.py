@@ -125,6 +125,8 @@ def test_calls_keep_no_references_and_no_memory(jobs):
                     assert rows is cases[-1]
 
     def counts():
+        # That cache holds the names of attributes that were looked up from C.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         gc.collect()
         held = [*cases, odd, records[0]["age"], records[1]["job"], np.dtype(float)]
         return list(map(sys.getrefcount, held))

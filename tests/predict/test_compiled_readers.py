@@ -159,12 +159,11 @@ def test_frames_of_every_storage(model, batch_bytes, monkeypatch):
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pa.Table.from_pandas, pl.from_pandas])
-def test_plain_frames_need_no_python_for_their_cells(model, form, monkeypatch):
+def test_plain_frames_need_no_python_for_their_categories(model, form, monkeypatch):
     rows = rows_for(model, 9000).replace("señor", "cook")
     predictor = Predictor(model[0], threads=1)
     expected = predictor.predict(rows.to_dict("list"))
-    monkeypatch.setattr(FeedPlan, "_fill_singles", None)
-    monkeypatch.setattr(FeedPlan, "_block", None)
+    monkeypatch.setattr("ort_treeop.data.plan.encode_cells", None)
     np.testing.assert_array_equal(predictor.predict(form(rows)), expected)
 
 
