@@ -61,12 +61,13 @@ def lay_out(forest: Forest, dtype: np.dtype, weight_type: np.dtype | None = None
     first_split, first_leaf = _starts(copy_splits), _starts(copy_splits + 1)
     source = splits[_ranges(_starts(tree_splits)[copy_tree], copy_splits)]
 
+    # A leaf's link counts down from -1, and a split's up from 0.
+    link = np.where(split, position, ~position)
+    split_shift, leaf_shift = (first.repeat(copy_splits) for first in (first_split, first_leaf))
+
     def children(child: Indices) -> Indices:
-        return np.where(
-            split[child],
-            position[child] + np.repeat(first_split, copy_splits),
-            ~(position[child] + np.repeat(first_leaf, copy_splits)),
-        )
+        own = link.take(child)
+        return own + split_shift - (own < 0) * (split_shift + leaf_shift)
 
     leaf_target = np.repeat(copy_target, copy_splits + 1)
     leaf_weight = np.zeros(len(leaf_target), dtype if weight_type is None else weight_type)

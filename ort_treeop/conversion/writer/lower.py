@@ -25,6 +25,7 @@ from ort_treeop.conversion.writer.inputs import (
 from ort_treeop.conversion.writer.labels import label_output
 from ort_treeop.conversion.writer.lowering import Lowering
 from ort_treeop.errors import TreeOpError
+from ort_treeop.forest import limits
 from ort_treeop.forest.limits import MAX_FEATURES, check_bytes, check_count
 from ort_treeop.graphs.builder import Graph, tensor_info
 from ort_treeop.graphs.formulas import fuse_formulas
@@ -169,5 +170,10 @@ def _tree_sum(lowering: Lowering, model: Model) -> Output:
 def _check_final_size(proto: onnx.ModelProto) -> None:
     """A tree node is checked before it is built, but large constants may still tip the scale."""
     entries = (*proto.metadata_props, *proto.graph.metadata_props, *proto.functions)
-    attributes = (attribute for node in proto.graph.node for attribute in node.attribute)
-    check_bytes(sum(part.ByteSize() for part in (*entries, *attributes)) + 2**16)
+    attributes = [attribute for node in proto.graph.node for attribute in node.attribute]
+    lists = [each for each in attributes if each.ints]
+    others = (*entries, *(each for each in attributes if not each.ints))
+    size = sum(part.ByteSize() for part in others) + 2**16
+    # Only a huge model needs its lists encoded to be measured: an entry takes at most 11 bytes.
+    if size + sum(11 * len(each.ints) + 256 for each in lists) > limits.MAX_FILE_BYTES:
+        check_bytes(size + sum(each.ByteSize() for each in lists))

@@ -38,7 +38,9 @@ class Splits:
         zero_is_left = trees.threshold >= 0
         missing_left = np.where(nan_is_zero, zero_is_left, trees.decision & DEFAULT_LEFT != 0)
         # A threshold inside the band of zeros moves to the band's edge.
-        edge = np.where(zero_is_left, ZERO, np.nextafter(-ZERO, -np.inf))
+        threshold, inside = trees.threshold.copy(), np.abs(trees.threshold) <= ZERO
+        threshold[inside] = ZERO
+        threshold[inside & ~zero_is_left] = np.nextafter(-ZERO, -np.inf)
         feature = trees.feature.copy()
         copy = np.searchsorted(self.copied_columns, feature[diverted])
         feature[diverted] = self._n_features + copy
@@ -46,7 +48,7 @@ class Splits:
             true_child=trees.left,
             false_child=trees.right,
             feature=feature,
-            threshold=np.where(np.abs(trees.threshold) <= ZERO, edge, trees.threshold),
+            threshold=threshold,
             value=value,
             mode=np.where(is_set, np.uint8(Mode.MEMBER), np.uint8(Mode.LEQ)),
             missing_true=missing_left & ~is_set,

@@ -29,7 +29,8 @@ def parse_text(text: str) -> Booster:
         raise ValueError(f"it has {len(trees)} trees, and tree_sizes lists another number")
     _check_footer(footer)
     check_fields(header, schema.TEXT_HEADER)
-    check_fields(trees, schema.TEXT_TREE)
+    by_keys = {tuple(tree): tree for tree in trees}  # Nearly all have the same keys.
+    check_fields(list(by_keys.values()), schema.TEXT_TREE)
 
     names = header["feature_names"].split(" ")
     if len(names) != int(header["max_feature_idx"]) + 1:

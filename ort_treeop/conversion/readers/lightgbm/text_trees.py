@@ -31,7 +31,9 @@ def read_trees(blocks: list[Block]) -> BoostedTrees:
     )
     tree = np.arange(len(blocks)).repeat(n_splits)
     own_splits = n_splits[tree]
-    _refuse(blocks, tree[np.maximum(left, right) >= own_splits], "a child in {} is out of range")
+    is_outside = np.maximum(left, right) >= own_splits
+    is_outside |= np.minimum(left, right) < -1 - own_splits
+    _refuse(blocks, tree[is_outside], "a child in {} is out of range")
     if len(odd := decision[(decision < 0) | (decision >= MISSING_MASK)]):
         raise unknown("decision_type", int(odd[0]))
 
@@ -45,7 +47,8 @@ def read_trees(blocks: list[Block]) -> BoostedTrees:
         return array
 
     def children(written: NDArray[np.int64]) -> NDArray[np.int64]:
-        return by_node(np.where(written < 0, own_splits + ~written, written), -1)
+        is_leaf = written < 0  # Leaf `n` is written as `-n - 1`.
+        return by_node(np.abs(written) + is_leaf * (own_splits - 1), -1)
 
     n_rows = None
     if counts := _row_counts(blocks, n_leaves):
@@ -87,7 +90,7 @@ def _field(blocks: list[Block], key: str, dtype: type, counts: NDArray[Any]) -> 
     for number in np.flatnonzero(found != counts)[:1]:
         name = blocks[number]["Tree"]
         raise ValueError(f"{key} in tree {name} has {found[number]} entries, not {counts[number]}")
-    return values.astype(dtype)
+    return values.astype(dtype, copy=False)
 
 
 def _refuse(blocks: list[Block], faulty: NDArray[Any], message: str) -> None:
