@@ -123,22 +123,35 @@ def _pandas_lender(cells: Any) -> Callable[[Any], Any]:
         return np.asarray
     if _is_masked(cells):
         return lambda cells: (cells._data, cells._mask, np.nan)
-    return _categorical_source if type(cells).__name__ == "Categorical" else _extension_source
+    if type(cells).__name__ == "Categorical":
+        return _CategoricalLender().source
+    missing = _missing_value(cells.dtype)
+    # A schema does not tell whether text is kept in Arrow's buffers or in objects.
+    objects = sys.modules["pandas"].arrays.StringArray
+    return lambda cells: (
+        np.asarray(cells) if objects in type(cells).__mro__ else cells.__arrow_array__(),
+        None,
+        missing,
+    )
 
 
-def _extension_source(cells: Any) -> Any:
-    dtype = cells.dtype
-    is_arrow = getattr(dtype, "storage", None) == "pyarrow"
-    return cells.__arrow_array__() if is_arrow else np.asarray(cells), None, _missing_value(dtype)
+class _CategoricalLender:
+    """A schema does not tell the categories' type. Any that the binding lacks, it hands back."""
 
+    _last: tuple[Any, NDArray[Any] | None, Any] = None, None, None
 
-def _categorical_source(cells: Any) -> Any:
-    # A schema does not tell the type of the categories. Any that the binding lacks, it hands back.
-    categories = cells.categories
-    dtype = categories.dtype
-    if type(dtype).__name__ == "StringDtype" and dtype.storage == "pyarrow":
-        return categories.array.__arrow_array__(), cells.codes, dtype.na_value
-    return categories.to_numpy(), cells.codes, _missing_value(dtype)
+    def source(self, cells: Any) -> Any:
+        dtype, (last, values, missing) = cells.dtype, self._last
+        if dtype is not last or values is None:
+            categories = dtype.categories
+            values, missing = None, _missing_value(categories.dtype)
+            # Making an object of each category pays only if later frames share the type.
+            if dtype is last or type(categories.array).__name__ != "ArrowStringArray":
+                values = categories.to_numpy()
+            self._last = dtype, values, missing
+            if values is None:
+                return categories.array.__arrow_array__(), cells.codes, missing
+        return values, cells.codes, missing
 
 
 def _is_lent(kind: Any) -> bool:

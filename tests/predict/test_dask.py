@@ -73,7 +73,7 @@ def test_the_recipe_gives_local_bits_with_one_session_a_worker(flowers, saved, t
     assert len(ran) == 12
     assert set(ran) == set(workers)
     scored = pd.read_parquet(tmp_path / "scored").sort_values("id")
-    local = Predictor(trained).predict_columns(frame)
+    local = Predictor(tmp_path / "model.onnx").predict_columns(frame)
     assert list(scored) == ["id", *local]
     for name, expected in local.items():
         np.testing.assert_array_equal(scored[name].to_numpy(), expected)
