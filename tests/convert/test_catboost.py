@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ort_treeop import TreeOpError, convert
+from ort_treeop import Predictor, TreeOpError, convert
 from ort_treeop.categories.catboost_hash import catboost_hash
 from ort_treeop.metadata import read_metadata
 from tests.convert import data
@@ -200,3 +200,12 @@ def test_a_regressor_loaded_from_bytes_goes_by_its_own_settings(loss, is_told, t
     model.load_model(blob=(tmp_path / "model").read_bytes())
     assert np.array_equal(model.predict(HELD_OUT), trained.predict(HELD_OUT)) == is_told
     assert_matches_trainer(model, regressor(model), HELD_OUT)
+
+
+def test_a_json_file_that_was_saved_with_its_pool_converts(tmp_path):
+    rows = pd.DataFrame({"size": np.arange(90.0), "kind": list("abc") * 30})
+    pool = cb.Pool(rows, rows["size"] % 3 + rows["size"] / 90, cat_features=["kind"])
+    model = cb.CatBoostRegressor(**SMALL).fit(pool)
+    model.save_model(str(tmp_path / "model.json"), format="json", pool=pool)
+    found = Predictor(tmp_path / "model.json").predict(rows)
+    np.testing.assert_allclose(found, model.predict(rows))

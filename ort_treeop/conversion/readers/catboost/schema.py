@@ -7,6 +7,7 @@ from ort_treeop.conversion.readers.known import check_fields, check_notes, field
 
 _NEWEST = (1, 2, 10)
 _COLUMN = "feature_index flat_feature_index feature_id"
+_NAME = "feature_name"  # It is written with `pool=`, and CatBoost never reads it back.
 _SPLIT = fields(
     "split_type split_index border float_feature_index cat_feature_index value",
     harmless="ctr_target_border_idx",
@@ -18,8 +19,8 @@ _MODEL = fields(
     features_info=fields(
         "text_features embedding_features estimated_features",
         harmless="cat_features_hash",
-        float_features=fields(f"{_COLUMN} borders has_nans nan_value_treatment"),
-        categorical_features=fields(f"{_COLUMN} values", harmless="string_values"),
+        float_features=fields(f"{_COLUMN} borders has_nans nan_value_treatment", harmless=_NAME),
+        categorical_features=fields(f"{_COLUMN} values", harmless=f"string_values {_NAME}"),
         ctrs=fields(
             "identifier ctr_type borders prior_numerator prior_denomerator shift scale "
             "target_border_idx",
