@@ -15,7 +15,8 @@ struct OneTree {
   using Logic = LogicFor<kRows>;
   using Bits = typename Logic::Bits;
   static constexpr size_t kLine = 1;
-  static constexpr unsigned kUnrolledLevels = 6;
+  // AVX-512 has the registers to hold every turn of a tree with byte codes.
+  static constexpr unsigned kUnrolledLevels = sizeof(Bits) == sizeof(Mask) ? 8 : 6;
 
   OneTree(const SlicedBlock& block, size_t word)
       : masks(block.masks, word), alive(block.scratch.alive, word) {}
