@@ -36,6 +36,7 @@ constexpr double kLanesShortColumns = 30;
 constexpr double kLanesPosition = 4;   // For 64 trees...
 constexpr double kLanesLookup = 1.5;   // ...plus this for every 64 columns.
 constexpr double kLanesRecord = 0.15;  // ...and this for every column of categories.
+constexpr double kLanesShared = 0.65;  // What is left of a ragged position if rows share a sweep.
 constexpr double kLanesCategory = 40;
 constexpr double kScalarSum = 3;
 constexpr double kSlicedLevel = 0.25;

@@ -32,6 +32,13 @@ LanesPlan plan_lanes(const Blueprint& blueprint, Options options, std::vector<do
   for (const LaneGroup& group : lanes.groups) total += position * group.positions;
   const double walking = std::accumulate(own_cycles, own_cycles + shapes, 0.0);
   if (total >= walking && options.engine != Engine::kLanes) return {};
+  // The sliced engine only competes for several rows, which may share their sweeps.
+  if (options.isa->has_vbmi && lanes.categories.empty()) {
+    for (const LaneGroup& group : lanes.groups) {
+      if (group.layout != LaneGroup::kRagged) continue;
+      total -= (1 - costs::kLanesShared) * position * group.positions;
+    }
+  }
   std::fill_n(own_cycles, shapes, total / shapes);
   return lanes;
 }
