@@ -27,8 +27,10 @@ struct OneTree {
     std::memcpy(&word, steps, sizeof word);
     return word;
   }
-  TREEOP_INLINE Bits mask(uint64_t four, unsigned i) const { return masks.at_field(four, i); }
-  TREEOP_INLINE Bits turn_right(uint64_t four, unsigned i) const {
+  [[nodiscard]] TREEOP_INLINE Bits mask(uint64_t four, unsigned i) const {
+    return masks.at_field(four, i);
+  }
+  [[nodiscard]] TREEOP_INLINE Bits turn_right(uint64_t four, unsigned i) const {
     return Logic::both(alive.at_field(four, i + 1), mask(four, i));
   }
 

@@ -93,7 +93,8 @@ struct LeafAdder {
         const size_t term = count * kChunkShapes + shape;
         sum.add((tables + terms[term].table)[codes[term]]);
       }
-    } while (++count < most && are_alike(*chunks, chunks[count]) &&
+      ++count;
+    } while (count < most && are_alike(*chunks, chunks[count]) &&
              runs[count].target == runs->target);
     sum.flush(slot);
     return count;
