@@ -65,6 +65,7 @@ void Evaluator::slice(const Stage& stage, Range chunks, const Rows& rows, Sums s
   const SlicedBlock block{plan_.sliced,
                           plan_.weights,
                           rows,
+                          std::max(rows.count, stage.fewest_mask_rows),
                           workspace.sliced.front(),
                           first_mask,
                           first_mask + plan_.sliced.most_masks,

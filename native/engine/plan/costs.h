@@ -53,6 +53,9 @@ constexpr double kRecordedColumn = 1500;  // ...and once, to find the rows' reco
 constexpr double kSlicedShape = 40;
 constexpr double kSlicedColumn = 100;
 
+// Trees that share a register are padded to one size. Past this factor, they are better off alone.
+constexpr double kMostPadding = 1.35;
+
 // What share of those a block of fewer rows pays.
 inline double share_of_block(size_t rows) {
   const size_t length = mask_rows(rows);

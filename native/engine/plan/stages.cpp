@@ -172,7 +172,27 @@ class StagePlanner {
     return stage;
   }
 
+  // In a trainer's order, a chunk may hold few trees, or trees of very different sizes.
+  [[nodiscard]] bool is_uneven(Range chunks) const {
+    if (blueprint_.weights.order == Order::kOwn) return false;
+    double alone = 0;
+    double together = 0;
+    for (uint32_t chunk = chunks.first; chunk < chunks.last; ++chunk) {
+      Shape common{{}, Form::kComplete};
+      for (uint32_t index = chunks_[chunk].shapes.first; index < chunks_[chunk].shapes.last;
+           ++index) {
+        const Shape& shape = blueprint_.shapes[index];
+        alone += costs::slicing(shape, false);
+        common.codes = std::max(common.codes, shape.codes);
+        if (shape.form == Form::kRagged) common.form = Form::kRagged;
+      }
+      together += kChunkShapes * costs::slicing(common, false);
+    }
+    return together > costs::kMostPadding * alone;
+  }
+
   void weigh(Stage& stage) {
+    if (is_uneven(stage.chunks)) stage.fewest_mask_rows = kMostShortMaskRows;
     const auto conditions = static_cast<double>(needs_.conditions);
     const auto columns = static_cast<double>(count_columns());
     const auto categories = static_cast<double>(count_categories());
@@ -189,7 +209,7 @@ class StagePlanner {
                          costs::kVectorSum * static_cast<double>(shapes.size());
     for (size_t rows = kBlockRows; rows > 0; --rows) {
       const double sliced =
-          slowness_.bits * fixed * costs::share_of_block(rows) +
+          slowness_.bits * fixed * costs::share_of_block(std::max(rows, stage.fewest_mask_rows)) +
           slowness_.values * a_row * static_cast<double>(round_up(rows, kFewestMaskRows));
       const double other = stage.cycles_a_lone_row * static_cast<double>(rows);
       if (sliced >= other && engine_ != Engine::kSliced) break;

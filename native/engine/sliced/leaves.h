@@ -252,7 +252,7 @@ void find_leaves_together(const SlicedBlock& block, const Chunk& chunk, SlicedSh
 // Fills `scratch.byte_codes` or `scratch.codes`, as the chunk has it.
 inline void find_leaves(const SlicedBlock& block, uint32_t index) {
   const Chunk& chunk = block.weights.chunks[index];
-  with_mask_rows(block.rows.count, [&](auto rows) {
+  with_mask_rows(block.mask_rows, [&](auto rows) {
     if constexpr (decltype(rows)::value == kBlockRows) {
       find_leaves_in_turn(block, chunk);
     } else {

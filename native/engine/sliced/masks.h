@@ -139,7 +139,7 @@ class MaskMaker {
         const Value* const cells = window(column->feature - first);
         if (column->thresholds != 0 || column->records.size() == 0) {
           rank(*column, cells, lookahead);
-          with_mask_rows(block_.rows.count, [&](auto rows) {
+          with_mask_rows(block_.mask_rows, [&](auto rows) {
             ColumnMasks<decltype(rows)::value>(block_).run(*column, next_mask);
           });
         }
@@ -223,7 +223,7 @@ class MaskMaker {
 
   TREEOP_APART void look_up(const SetRecords& records, const Value* values,
                             size_t first_mask) const {
-    with_mask_rows(block_.rows.count, [&](auto rows) {
+    with_mask_rows(block_.mask_rows, [&](auto rows) {
       constexpr size_t kRows = decltype(rows)::value;
       records.answer<kRows>(values, block_.rows.count,
                             Slice<Isa, kRows>(block_.masks, 0).address(first_mask));

@@ -46,7 +46,8 @@ using PlanesToBytes = void(const Mask* planes, unsigned bits, size_t rows, uint8
 struct SlicedBlock {
   const SlicedPlan& plan;
   const Weights& weights;
-  Rows rows;  // At most kBlockRows.
+  Rows rows;         // At most kBlockRows.
+  size_t mask_rows;  // The masks have room for at least so many.
   SlicedScratch& scratch;
   Mask* masks;
   Mask* members;

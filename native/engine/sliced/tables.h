@@ -85,7 +85,8 @@ struct Stage {
   Range chunks;
   Range columns;
   size_t fewest_rows = SIZE_MAX;  // With fewer rows in a block, another engine is faster.
-  double cycles_a_block = 0;      // Estimates, for sharing work among threads.
+  size_t fewest_mask_rows = 0;
+  double cycles_a_block = 0;  // Estimates, for sharing work among threads.
   double cycles_a_lone_row = 0;
 };
 
