@@ -39,7 +39,10 @@ def offer_rows(model: Model, probes: Probes, offer: Offer) -> None:
     count = int(np.clip(_MOST_CELLS // width, _LEAST_ROWS, _ROWS))
     rows = probes.rows(count).clip(-_HUGE, _HUGE)
     is_bounded = _are_bounded(probes, rows)
-    _offer_halves(rows[is_bounded], offer)
+    if not _offer_halves(rows[is_bounded], offer):
+        # A step may fail outside its domain, as feature-engine's logarithm does.
+        middle = rows.clip(*np.quantile(rows, [0.25, 0.75], axis=0, method="nearest"))
+        offer(np.where(numbers, middle, rows))
 
     sweep, groups = _sweep(probes, count), _groups(model, numbers)
     takes_unseen = ~numbers
@@ -141,12 +144,18 @@ def _offer_parts(sweep: _Sweep, values: Sequence[float], columns: Array, offer: 
             return
 
 
-def _offer_halves(rows: Array, offer: Offer) -> None:
-    """Offer the rows, and then halves of whatever is refused, a bounded number of times."""
-    queue = [rows] if len(rows) else []
+def _offer_halves(rows: Array, offer: Offer) -> bool:
+    """Offer the rows, and then halves of whatever is refused, a bounded number of times.
+
+    Say whether any were taken.
+    """
+    queue, is_taken = [rows] if len(rows) else [], False
     for part in itertools.islice(queue, 1 + _MOST_HALVES):
-        if not offer(part) and len(part) > 1:
+        if offer(part):
+            is_taken = True
+        elif len(part) > 1:
             queue.extend(np.array_split(part, 2))
+    return is_taken
 
 
 def _are_bounded(probes: Probes, rows: Array) -> NDArray[np.bool_]:

@@ -58,7 +58,8 @@ def _encoded(model: onnx.ModelProto, cells: FlatInputs) -> Categories:
     encoded: set[str] = set()
     for node in model.graph.node:
         keys = _keys(node, cells)
-        if keys is not None and encoded.isdisjoint(node.input):
+        # A table of infinities only refuses them, in a column of numbers.
+        if keys is not None and not np.isinf(keys).all() and encoded.isdisjoint(node.input):
             encoders.append((node.input[0], keys))
         if keys is not None or not encoded.isdisjoint(node.input):
             encoded.update(node.output)
