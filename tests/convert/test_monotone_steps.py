@@ -4,7 +4,9 @@ import pickle
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
+from feature_engine import transformation as curves
 from feature_engine.discretisation import EqualFrequencyDiscretiser
 from feature_engine.outliers import Winsorizer
 from scipy import sparse
@@ -16,7 +18,9 @@ from sklearn.pipeline import make_pipeline
 
 from ort_treeop import Predictor, TreeOpError, convert
 from ort_treeop.conversion.monotone.chains import Chain, Chains, Stage
-from ort_treeop.conversion.monotone.cuts import Cuts, to_float, to_rank
+from ort_treeop.conversion.monotone.cuts import Cuts
+from ort_treeop.conversion.monotone.proofs import OPERATIONS, Formula, Operation, verdict_on
+from ort_treeop.conversion.monotone.ranks import to_float, to_rank
 from tests.predict.trainers import new_model
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -177,9 +181,120 @@ def test_quantiles_of_a_logarithm_keep_their_ties_before_a_forest():
     assert_same(Predictor(fitted.fit(rows, Y)), fitted, rows)
 
 
-def test_a_step_that_is_not_monotone_is_still_refused():
-    with pytest.raises(TreeOpError, match="last digits of function log"):
-        Predictor(fit([LOG, pre.FunctionTransformer(np.square)], "lightgbm"))
+def signed_log(x):
+    return np.sign(x) * np.log1p(np.abs(x))
+
+
+def with_edges(rows):
+    edges = np.array([np.inf, 1e30, 2, 1, 0.5, 1e-30, 0, np.nan], rows.dtype)
+    return np.vstack([rows, -rows, np.tile(np.append(edges, -edges)[:, None], 3)])
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (signed_log, np.float64),
+        (signed_log, np.float32),
+        (lambda x: np.where(x > 0, np.log1p(x), 0), np.float64),
+        (lambda x: np.where(x == 0, 0, -signed_log(x * 0.3)) * 0.7, np.float32),
+        (lambda x: np.log(x / (40 - x)), np.float64),
+        (lambda x: np.log(x) - np.log(40 - x), np.float64),
+        (lambda x: np.where(np.log1p(x) > 3, 3, np.log1p(x)), np.float64),
+        (lambda x: np.log1p(np.maximum(x, 0)) ** 2, np.float64),
+    ],
+)
+def test_a_monotone_function_may_read_its_column_several_times(function, dtype):
+    rows = (X - 4).astype(dtype)
+    fitted = make_pipeline(pre.FunctionTransformer(function), new_model("lightgbm")).fit(rows, Y)
+    predictor = Predictor(fitted, example=rows)
+    assert_same(predictor, fitted, with_edges(around_thresholds(predictor.to_onnx(), dtype)))
+
+
+def test_a_moved_condition_serves_nullable_columns_too():
+    step = pre.FunctionTransformer(lambda X: X.assign(a=np.log1p(X["a"]).where(X["a"] > 0, 0)))
+    rows = pd.DataFrame(X - 4, columns=list("abc"))
+    fitted = make_pipeline(step, new_model("lightgbm")).fit(rows, Y)
+    assert_same(Predictor(fitted), fitted, rows.astype("Float64"))
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: np.log(x) ** 2, "is not monotone: it rises"),
+        (lambda x: np.where(x > 0, np.log(x), 0), "is not monotone: it rises"),
+        (lambda x: np.where(x == 1234.5678, 0, signed_log(x)), "is not monotone: it rises"),
+        (lambda x: x * np.exp(-x / 9), "is not monotone: it rises"),
+        (lambda x: np.sign(x) * np.log(abs(x) - 1e-9), "is not monotone"),
+        (lambda x: np.where(x == 7, np.nan, signed_log(x)), "gives NaN between numbers"),
+        (lambda x: np.where(x < 9, np.log(x), 5), "a number for NaN"),
+        (lambda x: 3 * x - np.tanh(x), "cannot be proved to be monotone"),
+    ],
+)
+def test_a_function_that_cannot_move_is_refused_with_its_cause(function, cause):
+    step = pre.FunctionTransformer(function)
+    with pytest.raises(TreeOpError, match=f"function of column 0 .*{cause}.*numpy.float32"):
+        Predictor(fit([step], "lightgbm"))
+    fitted = fit([step, pre.FunctionTransformer(np.float32)], "lightgbm")
+    assert_same(Predictor(fitted), fitted, X)
+
+
+@pytest.mark.parametrize(
+    ("steps", "outside"),
+    [
+        ([curves.LogTransformer()], 0),
+        ([curves.LogCpTransformer(C=2, base="10")], -2),
+        ([curves.LogCpTransformer(), curves.PowerTransformer(exp=3)], -1e3),
+        ([curves.PowerTransformer(exp=-0.3)], np.inf),
+        ([curves.PowerTransformer(), curves.LogTransformer()], 0),
+        ([curves.BoxCoxTransformer()], -1),
+        ([curves.YeoJohnsonTransformer()], np.nan),
+        ([curves.ReciprocalTransformer()], 0),
+    ],
+)
+def test_feature_engines_curves_are_exact_and_keep_their_domains(steps, outside):
+    rows = np.nan_to_num(X, nan=3)
+    fitted = make_pipeline(*steps, new_model("lightgbm")).fit(rows, Y)
+    predictor = pickle.loads(pickle.dumps(Predictor(fitted)))
+    near = around_thresholds(convert(fitted, dtype=np.float64))
+    assert_same(predictor, fitted, np.nan_to_num(near, nan=3))
+    rows[5, 0] = outside
+    with pytest.raises(ValueError, match=r"zero|positive|contain"):
+        fitted.predict(rows)
+    with pytest.raises(TreeOpError, match=r"Transformer takes no .* in column 0"):
+        predictor.predict(rows)
+
+
+def test_yeo_johnson_of_feature_engine_asks_for_float64():
+    rows = np.nan_to_num(X)
+    steps = make_pipeline(curves.YeoJohnsonTransformer(), new_model("lightgbm"))
+    narrow = rows.astype(np.float32)
+    with pytest.raises(TreeOpError, match="give it float64 columns, in training too"):
+        Predictor(steps.fit(narrow, Y), example=narrow)
+    assert_same(Predictor(steps.fit(rows, Y), example=rows), steps, rows)
+
+
+def test_no_sample_contradicts_the_proof_of_a_random_formula():
+    random, sizes = np.random.default_rng(0), np.append(np.geomspace(1e-12, 1e12, 300), np.inf)
+    samples = np.unique(np.concatenate([sizes, -sizes, np.arange(-200, 200) / 32]))
+    names = [*sorted(OPERATIONS), *["where", "multiply", "divide", "subtract"] * 3]
+    constants, proved = [each.hex() for each in (0.0, 1.0, -1.0, 2.5, -0.3)], 0
+    for _ in range(300):
+        operations = []
+        for last, name in enumerate(random.choice(names, 4).tolist()):
+            count = {"where": 3, "identity": 1}.get(name) or getattr(np, name).nin
+            known = [*range(last + 1)] * 3 + constants
+            given = [last, *(known[n] for n in random.integers(len(known), size=count - 1))]
+            given = tuple(given[n] for n in random.permutation(count))
+            operations.append(Operation(name, given, "float32" if name == "identity" else None))
+        formula = Formula(tuple(operations))
+        if verdict_on(formula).obstacle is None:
+            values = formula(samples)
+            (defined,) = np.nonzero(~np.isnan(values))
+            first, second = values[defined[:-1]], values[defined[1:]]
+            assert (np.diff(defined) == 1).all(), formula
+            assert (first <= second).all() or (first >= second).all(), formula
+            proved += 1
+    assert proved > 50
 
 
 @pytest.mark.parametrize("run", [1, 1000])

@@ -5,21 +5,24 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ort_treeop.columns.curves import own_quantile_shares
 from ort_treeop.columns.functions import FUNCTIONS
 from ort_treeop.columns.graph import Column, Columns, Precision
 from ort_treeop.columns.types import FLOAT32, NULLABLE_BOOL, Typing
-
-Array = NDArray[Any]
+from ort_treeop.conversion.monotone.formulas import (
+    constant,
+    copied,
+    formulas_behind,
+    is_named,
+    operand,
+)
+from ort_treeop.conversion.monotone.proofs import PARTIAL, UNARY, UNPROVED, verdict_on
+from ort_treeop.conversion.monotone.ranks import Array
 
 IN_FLOAT32 = " in float32"
 """Ends the name of an inexact step that is refused unless it moves into thresholds."""
 
-_PARTIAL = ("sqrt", "log", "log1p", "log2", "log10")
-"""These give NaN below some number."""
-_UNARY = (*_PARTIAL, "negative", "exp", "expm1", "tanh", "floor", "ceil", "rint")
 _BINARY = ("add", "subtract", "multiply", "divide", "minimum", "maximum")
 _ZERO_IN_FLOAT32 = 2.0**-150
 _NARROW_TYPES = {NULLABLE_BOOL, *(np.dtype(code).name for code in "?bhiqBHIQef")}
@@ -32,6 +35,8 @@ class Stage(NamedTuple):
     is_partial: bool = False
     may_wobble: bool = False
     """Its last digit may fall where the true value rises."""
+    narrows: bool = False
+    """It computes some of its own values in float32."""
 
 
 class Chain(NamedTuple):
@@ -48,7 +53,7 @@ class Chain(NamedTuple):
 
     @property
     def is_narrow(self) -> bool:
-        return any(stage.compute is _narrow for stage in self.stages)
+        return any(stage.compute is _narrow or stage.narrows for stage in self.stages)
 
 
 class Chains:
@@ -78,33 +83,47 @@ def alike(chains: Iterable[tuple[int, Chain | None]]) -> list[dict[int, Chain]]:
     return list(groups.values())
 
 
-def chain_behind(column: Column, typing: Typing) -> Chain | None:
-    """Walk back to before the first inexact step, or give None if anything else is in the way."""
+def chain_behind(
+    column: Column, typing: Typing, obstacles: list[str] | None = None
+) -> Chain | None:
+    """Walk back to before the first inexact step, or give None if anything else is in the way.
+
+    If that is a function of one column, `obstacles` gets the reason.
+    """
     if not column.inexact_step:
         return None
     path, assumed, limit = list[Stage | Precision](), set[int](), None
     if column.node.function == "missing_if_within":
-        limit, column = column.node.params["limit"], _operand(column, 0)
+        limit, column = column.node.params["limit"], operand(column, 0)
     # With XGBoost's `missing=0`, the last digit decides whether a scaler's centre is missing.
     compares = column.node.function == "missing_if_equal" and column.node.params["marker"] == 0
     if compares:
-        limit, column = max(limit or 0, _ZERO_IN_FLOAT32), _operand(column, 0)
+        limit, column = max(limit or 0, _ZERO_IN_FLOAT32), operand(column, 0)
     in_inexact_step, met, guards = False, set[int](), list[Column]()
     while in_inexact_step or column.inexact_step:
         node, own = column.node, column.node.own_values
-        if node.function == "add" and not node.constants and _is_guard(_operand(column, 0)):
-            guards, column = [*guards, _operand(column, 0)], _operand(column, 1)
+        if node.function == "add" and not node.constants and _is_guard(operand(column, 0)):
+            guards, column = [*guards, operand(column, 0)], operand(column, 1)
             continue
         if own is not None:
             path += [Stage(own.compute, column.position, own.is_partial, True), own.precision]
             met.update(own.layout_choices)
-            in_inexact_step, column = False, _operand(column, 1)
+            in_inexact_step, column = False, operand(column, 1)
             compares |= bool(own.compares and column.inexact_step)
             continue
         in_inexact_step |= bool(node.inexact_step)
         stage, before = _step_back(column, typing.expects_other_form)
-        if before is None or node.precision in ("input", "scores"):
+        if node.precision in ("input", "scores"):
             return None
+        if before is None:
+            found = _proved_formula(column, typing, in_inexact_step, obstacles)
+            if found is None:
+                return None
+            own_path, column, choices = found
+            path, in_inexact_step = path + own_path, False
+            met.update(choices)
+            assumed.update(n for n in choices if typing.choices[n].other_for)
+            continue
         path += [stage, node.precision] if stage else [node.precision]
         met.update([node.params["choice"]] if "choice" in node.params else [])
         compares |= node.function == "quantile_shares"
@@ -127,6 +146,28 @@ def chain_behind(column: Column, typing: Typing) -> Chain | None:
     return chain if _keeps_one_nan(chain) else None
 
 
+def _proved_formula(
+    column: Column, typing: Typing, in_inexact_step: bool, obstacles: list[str] | None
+) -> tuple[list[Stage | Precision], Column, set[int]] | None:
+    """Give the path back over the shortest monotone formula, its base, and its choices."""
+    obstacle = UNPROVED if obstacles is not None and len(column.sources) == 1 else None
+    for formula, base, choices in formulas_behind(
+        column, typing.expects_other_form, in_inexact_step
+    ):
+        obstacle, is_partial, fill = verdict_on(formula)
+        if obstacle is None:
+            types = [each.dtype for each in formula.values(np.zeros(1))]
+            stage = Stage(formula, 0, is_partial, True, FLOAT32 in types)
+            fills = [] if np.isnan(fill) else [Stage(_fill, fill)]
+            result: Precision = "float32" if types[-1] == FLOAT32 else "float64"
+            return [result, *fills, stage, "float64"], base, choices
+        if base.inexact_step:  # It may be monotone on the values that this step gives.
+            obstacle = UNPROVED
+    if obstacle and obstacles is not None:
+        obstacles.append(obstacle)
+    return None
+
+
 def exact_chain_behind(column: Column, forms: Sequence[bool], dtype: np.dtype) -> Chain | None:
     """Walk back over the exact monotone steps, in a graph of these forms and this input type.
 
@@ -145,18 +186,15 @@ def exact_chain_behind(column: Column, forms: Sequence[bool], dtype: np.dtype) -
         path += [stage, precision] if stage else [precision]
         column, is_typed = before, precision != "operands" or (is_typed and not stage)
         n_stages = sum(isinstance(each, Stage) for each in path)
-        is_named = column.source is not None or column.node.names is not None
-        if is_typed and is_named and n_stages > found_stages:
-            found, found_stages = (
-                Chain(column, _in_order(path, forms.__getitem__), set(), None),
-                n_stages,
-            )
+        if is_typed and is_named(column) and n_stages > found_stages:
+            found = Chain(column, _in_order(path, forms.__getitem__), set(), None)
+            found_stages = n_stages
     return found
 
 
 def _is_guard(column: Column) -> bool:
     """Say whether a column is always zero, and serves only to refuse some rows."""
-    node = _operand(column, 0).node if column.node.function == "identity" else column.node
+    node = operand(column, 0).node if column.node.function == "identity" else column.node
     return node.function == "look_up" and not node.params["table"].any()
 
 
@@ -164,15 +202,10 @@ def _step_back(
     column: Column, takes_other_form: Callable[[int], bool]
 ) -> tuple[Stage | None, Column | None]:
     """Give a column's own stage, if it has one, and the column before it, if it is monotone."""
-    name, choice = column.node.function, column.node.params.get("choice")
-    if name == "choose" and isinstance(choice, int):
-        return None, _operand(column, 0 if takes_other_form(choice) else 1)
-    if name in ("identity", "first"):
-        return None, _operand(column, 0)
-    if name == "to_float32" and choice is not None and not takes_other_form(choice):
-        return None, _operand(column, 0)
+    if (same := copied(column, takes_other_form)) is not None:
+        return None, same
     stage = _stage(column)
-    return stage, _operand(column, -1) if stage else None
+    return stage, operand(column, -1) if stage else None
 
 
 def _in_order(path: list[Stage | Precision], is_float32: Callable[[int], bool]) -> list[Stage]:
@@ -197,8 +230,8 @@ def _keeps_one_nan(chain: Chain) -> bool:
 
 def _stage(column: Column) -> Stage | None:
     node, name = column.node, column.node.function
-    if name in _UNARY:
-        return Stage(_UNARY_STAGES[name], 0, name in _PARTIAL, not FUNCTIONS[name].is_exact)
+    if name in UNARY:
+        return Stage(_UNARY_STAGES[name], 0, name in PARTIAL, not FUNCTIONS[name].is_exact)
     if name == "quantile_shares":
         compute = node.facts.setdefault(name, functools.partial(own_quantile_shares, **node.params))
         return Stage(compute, column.position, may_wobble=True)
@@ -207,39 +240,27 @@ def _stage(column: Column) -> Stage | None:
     if name not in _BINARY or len(node.constants) != 1:
         return None
     (place,) = node.constants
-    constant = _constant(column, place)
+    value = constant(column, place)
     if place == 0 and name in ("subtract", "divide"):
-        return Stage(_subtract_from, constant) if name == "subtract" else None
+        return Stage(_subtract_from, value) if name == "subtract" else None
     is_scale = name in ("multiply", "divide")
-    if np.isnan(constant) or (is_scale and (constant == 0 or np.isinf(constant))):
+    if np.isnan(value) or (is_scale and (value == 0 or np.isinf(value))):
         return None
-    return Stage(getattr(np, name), constant)
+    return Stage(getattr(np, name), value)
 
 
 def _replacement(column: Column) -> Stage | None:
     """Recognize a `where` that fills missing values, or that clips."""
     if list(column.node.constants) != [1]:
         return None
-    test, value = _operand(column, 0), _constant(column, 1)
-    if len(test.node.inputs) != 1 or _operand(test, 0)[:2] != _operand(column, 1)[:2]:
+    test, value = operand(column, 0), constant(column, 1)
+    if len(test.node.inputs) != 1 or operand(test, 0)[:2] != operand(column, 1)[:2]:
         return None
     if test.node.function == "isnan":
         return Stage(_fill, value)
     clips = {"less": np.maximum, "greater": np.minimum}.get(test.node.function)
-    is_bound = clips and 1 in test.node.constants and _constant(test, 1) == value
+    is_bound = clips and 1 in test.node.constants and constant(test, 1) == value
     return Stage(clips, value) if clips and is_bound else None
-
-
-def _operand(column: Column, number: int) -> Column:
-    columns = column.node.inputs[number]
-    return columns.at(min(column.position, len(columns) - 1))
-
-
-def _constant(column: Column, place: int) -> float:
-    constants = column.node.facts.get((_constant, place))
-    if constants is None:
-        constants = column.node.facts[_constant, place] = np.ravel(column.node.constants[place])
-    return float(constants[min(column.position, len(constants) - 1)])
 
 
 def _fill(values: Array, fill: Array) -> Array:
@@ -254,12 +275,12 @@ def _widen(values: Array, _: Array) -> Array:
     return values.astype(np.float64)
 
 
-def _subtract_from(values: Array, constant: Array) -> Array:
-    return np.asarray(constant - values)
+def _subtract_from(values: Array, first: Array) -> Array:
+    return np.asarray(first - values)
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Array, Any], Array]:
     return lambda values, _: ufunc(values)
 
 
-_UNARY_STAGES = {name: _unary(getattr(np, name)) for name in _UNARY}
+_UNARY_STAGES = {name: _unary(getattr(np, name)) for name in UNARY}

@@ -1,17 +1,11 @@
-"""Find where monotone chains cross their thresholds, by bisection over the floats.
+"""Find where monotone chains cross their thresholds, by bisection over the floats."""
 
-A float is handled as its rank: an integer that counts the floats between zero and it.
-"""
-
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ort_treeop.conversion.monotone.chains import Array, Chains
-
-INFINITY = int(np.array(np.inf).view(np.int64))
-"""The rank of infinity."""
+from ort_treeop.conversion.monotone.chains import Chains
+from ort_treeop.conversion.monotone.ranks import INFINITY, Array, last_true, to_float, to_rank
 
 _SIZES = np.concatenate([[0], np.geomspace(1e-20, 1e20, 81), [np.inf]])
 _GRID = np.concatenate([-_SIZES[:0:-1], _SIZES])
@@ -51,15 +45,13 @@ class Cuts:
             return ~np.isnan(chains(to_float(ranks), every))
 
         beyond = np.full(count, INFINITY + 1)
-        self.low = _last_true(is_defined, to_rank(_GRID[first]), -beyond)
-        self.high = _last_true(is_defined, to_rank(_GRID[last]), beyond)
+        self.low = last_true(is_defined, to_rank(_GRID[first]), -beyond)
+        self.high = last_true(is_defined, to_rank(_GRID[last]), beyond)
 
     def find(self, chain: Array, thresholds: Array) -> Array:
         """Give the last rank before each chain crosses from or to `value <= threshold`."""
         low, high = self.low[chain], self.high[chain]
-        cuts = _last_true(
-            lambda ranks: self._is_before(ranks, chain, thresholds), low - 1, high + 1
-        )
+        cuts = last_true(lambda ranks: self._is_before(ranks, chain, thresholds), low - 1, high + 1)
         return np.select([cuts < low, cuts == high], [-INFINITY - 1, INFINITY], cuts)
 
     def patches(
@@ -105,7 +97,7 @@ class Cuts:
         (sides,) = self._is_before(ranks, chain, threshold)
         (places,) = np.nonzero(sides[1:] != sides[:-1])
         chain, threshold = chain.repeat(len(places)), threshold.repeat(len(places))
-        return _last_true(
+        return last_true(
             lambda middle: self._is_before(middle, chain, threshold) == sides[places, None],
             ranks[0, places],
             ranks[0, places + 1],
@@ -128,24 +120,3 @@ class Cuts:
         if not has_room or len(stand_ins) > _MOST_PATCHES or (abs(stand_ins) > INFINITY).any():
             return None
         return list(map(Patch, *map(to_float, (starts[is_wrong], ends[is_wrong], stand_ins))))
-
-
-def to_rank(values: Array) -> Array:
-    sizes = np.abs(values).view(np.int64)
-    return np.where(values < 0, -sizes, sizes)
-
-
-def to_float(ranks: Array) -> Array:
-    return np.copysign(np.abs(ranks).view(np.float64), ranks)
-
-
-def _last_true(test: Callable[[Array], Array], true: Array, false: Array) -> Array:
-    """Bisect each pair of ranks until they are neighbours. `test` takes and gives a column."""
-    while True:
-        middle = (true >> 1) + (false >> 1) + (true & false & 1)
-        is_open = (middle != true) & (middle != false)
-        if not is_open.any():
-            return true
-        passes = test(middle[:, None])[:, 0]
-        true = np.where(is_open & passes, middle, true)
-        false = np.where(is_open & ~passes, middle, false)

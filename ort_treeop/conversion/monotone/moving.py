@@ -24,7 +24,8 @@ from ort_treeop.conversion.monotone.chains import (
     chain_behind,
     exact_chain_behind,
 )
-from ort_treeop.conversion.monotone.cuts import INFINITY, Cuts, Patch, to_float
+from ort_treeop.conversion.monotone.cuts import Cuts, Patch
+from ort_treeop.conversion.monotone.ranks import INFINITY, to_float
 from ort_treeop.conversion.writer.thresholds import graph_thresholds
 from ort_treeop.forest.forest import Forest, Mode
 
@@ -147,9 +148,8 @@ def _move_splits(forest: Forest, chains: dict[int, Chain]) -> dict[int, list[Pat
             low, high = to_float(np.array([before + 1, last]))
             patches[n].append(Patch(low, high, np.nan))
 
-    filled = compute(np.full((len(chains), 1), np.nan), np.arange(len(chains)), fills=True)[
-        chain, 0
-    ]
+    missing = np.full((len(chains), 1), np.nan)
+    filled = compute(missing, np.arange(len(chains)), fills=True)[chain, 0]
     missing_true = np.where(
         np.isnan(filled), forest.missing_true[nodes], (filled <= bounds) == wants_less
     )

@@ -7,8 +7,10 @@ import numpy as np
 
 from ort_treeop.columns.graph import Columns, apply, look_up, where
 from ort_treeop.columns.types import Typing
-from ort_treeop.conversion.monotone.chains import Array, Chains, alike, chain_behind
-from ort_treeop.conversion.monotone.cuts import INFINITY, Cuts, to_float
+from ort_treeop.conversion.monotone.chains import Chains, alike, chain_behind
+from ort_treeop.conversion.monotone.cuts import Cuts
+from ort_treeop.conversion.monotone.formulas import STAIRCASE
+from ort_treeop.conversion.monotone.ranks import INFINITY, Array, to_float
 from ort_treeop.conversion.writer.thresholds import graph_thresholds
 from ort_treeop.forest.forest import Mode
 
@@ -34,7 +36,8 @@ def placed_among(columns: Columns, edges: Sequence[Any], typing: Typing) -> Colu
             (stairs,) = compute(np.hstack([-np.inf, starts, np.nan])[None], np.array([n]), True)
             given = Columns.of([chain.base]).cast("float64")
             place = where(np.isnan(given), np.nan, apply("search_sorted", given, edges=[starts]))
-            placed = look_up(place, range(len(starts) + 1), stairs).named([(0,)], columns[number])
+            placed = look_up(place, range(len(starts) + 1), stairs)
+            placed = placed.named([(0,)], columns[number], own_values=STAIRCASE)
             new[number] = placed.held_as(new[number].type).at(0)
             for each in chain.assumed:
                 typing.pin(each)

@@ -136,20 +136,23 @@ def _normalizer(step: Any) -> Formula:
     )
 
 
-def _power_transformer(step: Any) -> Formula:
-    def box_cox(logarithm: Any, power: Any) -> Columns:
-        is_zero = np.abs(power) < np.spacing(1.0)
-        return where(
-            is_zero, logarithm, (np.exp(logarithm * power) - 1) / np.where(is_zero, 1, power)
-        )
+def power_curve(rows: Any, method: str, powers: Any) -> Any:
+    """Give the `box-cox` or `yeo-johnson` transform, up to rounding."""
 
+    def box_cox(logarithm: Any, power: Any) -> Any:
+        is_zero = np.abs(power) < np.spacing(1.0)
+        curve = (np.exp(logarithm * power) - 1) / np.where(is_zero, 1, power)
+        return where(is_zero, logarithm, curve)
+
+    if method == "box-cox":
+        return box_cox(np.log(rows), powers)
+    logarithm = np.log1p(abs(rows))
+    return where(rows < 0, -box_cox(logarithm, 2 - powers), box_cox(logarithm, powers))
+
+
+def _power_transformer(step: Any) -> Formula:
     def compute(rows: Columns, precision: Precision) -> Any:
-        if step.method == "box-cox":
-            result = box_cox(np.log(rows), step.lambdas_)
-        else:
-            logarithm = np.log1p(abs(rows))
-            negative = -box_cox(logarithm, 2 - step.lambdas_)
-            result = where(rows < 0, negative, box_cox(logarithm, step.lambdas_))
+        result = power_curve(rows, step.method, step.lambdas_)
         return standard_scaler(scaler).compute(result, precision) if step.standardize else result
 
     scaler: Any = getattr(step, "_scaler", None)

@@ -1,9 +1,10 @@
-"""Read the steps of the feature-engine package that select, impute, cap, bin or look up.
+"""Read the steps of the feature-engine package that select, impute, cap, transform, bin or encode.
 
 Each takes a frame, changes the columns that it lists, and passes on the rest. Those that bin or
 look up are asked what they give for each bin and category.
 """
 
+import functools
 import inspect
 import sys
 import warnings
@@ -12,14 +13,15 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+import scipy.stats
 
-from ort_treeop.columns.graph import Column, Columns, apply, look_up, where
+from ort_treeop.columns.graph import Column, Columns, OwnValues, apply, look_up, where
 from ort_treeop.columns.types import FLOAT32, FLOAT64, Choice, Typing
 from ort_treeop.conversion.monotone.placing import placed_among
 from ort_treeop.conversion.readers.parsing import unfitted
 from ort_treeop.conversion.readers.sklearn.categories import NAN, as_keys, is_missing, is_number
 from ort_treeop.conversion.readers.sklearn.fitted import known_class, name_of, plain, plain_output
-from ort_treeop.conversion.readers.sklearn.pipeline.arithmetic import clip
+from ort_treeop.conversion.readers.sklearn.pipeline.arithmetic import clip, power_curve
 from ort_treeop.conversion.readers.sklearn.pipeline.encoders import ColumnProbes
 from ort_treeop.conversion.readers.sklearn.pipeline.imputers import missing_flags
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import (
@@ -38,6 +40,7 @@ from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
 from ort_treeop.errors import TreeOpError
 
 _MARKERS = [NAN, None]
+_NARROW = (FLOAT32, "int8", "uint8", "int16", "uint16")
 _DROPS_ROWS = "drops rows, and a model answers for each row: convert the Pipeline without it"
 _REFUSALS = {
     "DropMissingData": _DROPS_ROWS,
@@ -178,6 +181,68 @@ def _finite(step: Any, rows: Columns, typing: Typing) -> Columns:
     return zero + rows
 
 
+def _curve(step: Any, frame: _Frame) -> None:
+    compute, is_outside, refused = _CURVES[name_of(step)]
+    typing = frame.matrix.typing
+    for name in step.variables_:
+        shift = getattr(step, "C_", 0)
+        shift = float(shift[name] if isinstance(shift, dict) else shift)
+        given = frame.numbers(step, name, [shift])
+        rows = _finite(step, given, typing)
+        if is_outside is not None:
+            placed = placed_among(given, [[-shift]], typing) if given.may_be_inexact else given
+            test = is_outside(placed.cast("float64"), -shift).cast("float64")
+            refusal = f"the {name_of(step)} takes no {refused} in {place_of(given.at(0))}"
+            rows = look_up(test, [1], [0, 0], [True, False], refusal) + rows
+        rows = rows.cast("float64")
+        result, facts = compute(step, name, rows + shift if shift else rows, frame)
+        frame.columns[name] = result.named("transformed ", rows, **facts).held_as(FLOAT64).at(0)
+
+
+_Curve = tuple[Columns, dict[str, Any]]
+"""A step's result for one column, and what `Columns.named` must know about its last digits."""
+
+
+def _logarithm(step: Any, _name: Any, rows: Columns, _frame: _Frame) -> _Curve:
+    return apply("log" if step.base == "e" else "log10", rows), {"inexact_step": name_of(step)}
+
+
+def _power(step: Any, _name: Any, rows: Columns, _frame: _Frame) -> _Curve:
+    exponent, samples = step.exp, np.linspace(-99, 99, 1000)
+    # NumPy may take these exact ways. Neither is monotone, so they could not move.
+    for power, exact in ((2, np.square), (-1, lambda x: 1.0 / x)):
+        if exponent == power and np.array_equal(np.power(samples, exponent), exact(samples)):
+            return exact(rows), {}
+    is_whole = float(exponent).is_integer()
+
+    def values(given: Any, _: Any) -> Any:
+        # The step refuses minus infinity, the one negative number that has a fractional power.
+        return np.where((given >= 0) | is_whole, np.power(given, exponent), np.nan)
+
+    is_monotone = not is_whole or (exponent > 0 and exponent % 2 == 1)
+    own = OwnValues(values, is_partial=not is_whole) if is_monotone else None
+    return apply("power", rows, float(exponent)), {"inexact_step": name_of(step), "own_values": own}
+
+
+def _fitted_power(method: str, step: Any, name: Any, rows: Columns, frame: _Frame) -> _Curve:
+    power, curve = step.lambda_dict_[name], getattr(scipy.stats, method.replace("-", ""))
+    # SciPy is asked on which types it computes otherwise than in float64.
+    samples = np.arange(1.0, 100)
+    with np.errstate(all="ignore"):
+        wanted = curve(samples, power)
+        narrow = [t for t in _NARROW if not np.array_equal(curve(samples.astype(t), power), wanted)]
+    typing, type_of = frame.matrix.typing, frame.columns[name].type
+    if (expected := typing.expected_as(type_of)) in narrow:
+        raise TreeOpError(
+            f"ONNX cannot repeat the rounding of the {name_of(step)} on the {expected} column "
+            f"{name!r}: give it float64 columns, in training too"
+        )
+    typing.decided(Choice(name_of(step), type_of, (), tuple(narrow)))
+    own = OwnValues(lambda given, _: curve(given, power), is_partial=method == "box-cox")
+    result = power_curve(rows, method, np.array([power], np.float64))
+    return result, {"inexact_step": name_of(step), "own_values": own}
+
+
 def _bin(step: Any, frame: _Frame) -> None:
     for name in step.variables_:
         if is_tree := hasattr(binner := step.binner_dict_[name], "best_estimator_"):
@@ -274,6 +339,21 @@ def _ask(step: Any, name: Any, values: list[Any], dtype: Any) -> list[list[Any]]
     return [found[n] for n in range(len(values))]
 
 
+# Each step's curve, the comparison with zero on which it fails, and the words for such values.
+_NOT_POSITIVE = np.less_equal, "zero or negative value"
+_CURVES: dict[str, tuple[Callable[..., _Curve], Any, str]] = {
+    "LogTransformer": (_logarithm, *_NOT_POSITIVE),
+    "LogCpTransformer": (
+        _logarithm,
+        np.less_equal,
+        "value that is zero or negative after adding C",
+    ),
+    "PowerTransformer": (_power, None, ""),
+    "BoxCoxTransformer": (functools.partial(_fitted_power, "box-cox"), *_NOT_POSITIVE),
+    "YeoJohnsonTransformer": (functools.partial(_fitted_power, "yeo-johnson"), None, ""),
+    "ReciprocalTransformer": (lambda _, __, rows, ___: (1.0 / rows, {}), np.equal, "zero"),
+}
+
 # The parameters and fitted attributes of release 1.9. Each is read, or matters only in training.
 _EVERYWHERE = "variables variables_ feature_names_in_ n_features_in_ _sklearn_output_config"
 _SEARCH = "cv param_grid precision random_state regression scoring"
@@ -299,6 +379,7 @@ _FAMILIES: list[tuple[Callable[..., None], str, str]] = [
         """arbitrary_number fill_value fold ignore_format imputation_method imputer_dict
         imputer_dict_ return_object tail""",
     ),
+    (_curve, " ".join(_CURVES), "base C C_ exp lambda_dict_"),
     (_indicate, "AddMissingIndicator", "missing_only"),
     (
         _cap,

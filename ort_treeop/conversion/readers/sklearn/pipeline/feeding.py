@@ -143,7 +143,7 @@ def _behind_inexact_steps(model: Model, final: Any, matrix: Matrix, inputs: Inpu
         for node in nodes_behind(model.head.values()):
             rounds = node.function == "trees" and node.params["forest"].precision == "float32"
             if node.function in _COMPARING and not rounds and id(node.constants) not in of_steps:
-                require_exact(node.operands, final)
+                require_exact(node.operands, final, matrix.typing)
     return model
 
 

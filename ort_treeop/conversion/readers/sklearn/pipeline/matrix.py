@@ -7,7 +7,7 @@ from typing import Any
 
 from ort_treeop.columns.graph import Column, Columns, Precision, precision_of, side_by_side
 from ort_treeop.columns.types import FLOAT32, FLOAT64, Choice, Reading, TypeOf, Typing
-from ort_treeop.conversion.monotone.chains import IN_FLOAT32
+from ort_treeop.conversion.monotone.chains import IN_FLOAT32, chain_behind
 from ort_treeop.conversion.monotone.placing import placed_among
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
 from ort_treeop.errors import TreeOpError
@@ -77,7 +77,7 @@ def inexact_name(step: str, precision: Precision) -> str:
 def compared(columns: Columns, edges: Sequence[Any], consumer: Any, typing: Typing) -> Columns:
     """Give exact columns that lie on the same side of each one's edges as these do, or refuse."""
     columns = placed_among(columns, edges, typing) if columns.may_be_inexact else columns
-    require_exact(columns, consumer)
+    require_exact(columns, consumer, typing)
     return columns
 
 
@@ -86,13 +86,17 @@ def place_of(column: Column) -> str:
     return f"column {' and '.join(map(str, column.sources[:3]))}"
 
 
-def require_exact(columns: Columns, consumer: Any) -> None:
+def require_exact(columns: Columns, consumer: Any, typing: Typing | None = None) -> None:
     """Refuse if `consumer` would compare values whose last digits are not scikit-learn's."""
     for column in columns if columns.may_be_inexact else ():
         if column.inexact_step:
+            obstacles: list[str] = []
+            if typing is not None:
+                chain_behind(column, typing, obstacles)
+            cause = "".join(f"The function of {place_of(column)} {each}. " for each in obstacles)
             raise TreeOpError(
                 f"ONNX cannot repeat the last digits of {column.inexact_step}, and the "
-                f"{name_of(consumer)} after it compares them. Only monotone steps of one column "
-                "move into thresholds: put FunctionTransformer(numpy.float32) between the two, and "
-                "fit again"
+                f"{name_of(consumer)} after it compares them. {cause}Only monotone steps of one "
+                "column move into thresholds: put FunctionTransformer(numpy.float32) between the "
+                "two, and fit again"
             )
