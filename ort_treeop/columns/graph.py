@@ -181,7 +181,8 @@ class Columns(NDArrayOperatorsMixin):
 
     def at(self, number: int) -> Column:
         runs, positions = self._places
-        return self.runs[runs[number]][0]._replace(position=int(positions[number]))
+        node, _, held_as, alias, fills = self.runs[runs[number]][0]
+        return Column(node, positions.item(number), held_as, alias, fills)
 
     @functools.cached_property
     def nodes(self) -> list[Node]:

@@ -1,6 +1,7 @@
 """Find the monotone steps behind a column, and compute them as the trainer does."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -174,7 +175,8 @@ def exact_chain_behind(column: Column, forms: Sequence[bool], dtype: np.dtype) -
     It ends at an input or at a column with a name of its own, in whose units a user can read
     thresholds, and stops at one that the user has named.
     """
-    path, found, found_stages = list[Stage | Precision](), None, 0
+    path, base, length = list[Stage | Precision](), column, 0
+    is_new = False  # There is a stage beyond `base`.
     is_typed = False  # It is known in which type the earliest stage computes.
     while not column.alias and column.node.precision != "scores" and not column.node.inexact_step:
         stage, before = _step_back(column, forms.__getitem__)
@@ -185,11 +187,11 @@ def exact_chain_behind(column: Column, forms: Sequence[bool], dtype: np.dtype) -
         precision: Any = dtype.name if column.node.precision == "input" else column.node.precision
         path += [stage, precision] if stage else [precision]
         column, is_typed = before, precision != "operands" or (is_typed and not stage)
-        n_stages = sum(isinstance(each, Stage) for each in path)
-        if is_typed and is_named(column) and n_stages > found_stages:
-            found = Chain(column, _in_order(path, forms.__getitem__), set(), None)
-            found_stages = n_stages
-    return found
+        is_new |= stage is not None
+        if is_new and is_typed and is_named(column):
+            base, length, is_new = column, len(path), False
+    stages = _in_order(path[:length], forms.__getitem__)
+    return Chain(base, stages, set(), None) if length else None
 
 
 def _is_guard(column: Column) -> bool:
@@ -244,7 +246,7 @@ def _stage(column: Column) -> Stage | None:
     if place == 0 and name in ("subtract", "divide"):
         return Stage(_subtract_from, value) if name == "subtract" else None
     is_scale = name in ("multiply", "divide")
-    if np.isnan(value) or (is_scale and (value == 0 or np.isinf(value))):
+    if math.isnan(value) or (is_scale and (value == 0 or math.isinf(value))):
         return None
     return Stage(getattr(np, name), value)
 
