@@ -167,11 +167,14 @@ def _interleaved_totals(graph: Graph, x: Value, count: int) -> Value:
     return graph.interleaved_totals(x, (x.width or 0) // count, count)
 
 
-def _refuse_log1p(*_: Any) -> Value:
-    raise TreeOpError(
-        "ONNX cannot repeat the last digit of the logarithm in this objective's link function, "
-        "and a later part of the model compares it: give the model itself to Predictor"
-    )
+def _only_for_predictor(step: str, place: str) -> Function:
+    def refuse(*_: Any) -> Value:
+        raise TreeOpError(
+            f"ONNX cannot repeat the last digit of the logarithm in {place}, "
+            "and a later part of the model compares it: give the model itself to Predictor"
+        )
+
+    return Function(refuse, step=step)
 
 
 def _each_row(graph: Graph, x: Value, row: Any) -> Value:
@@ -217,7 +220,8 @@ FUNCTIONS: dict[str, Function] = {
     "expm1": Function(_expm1, is_exact=False),
     "log": _node("Log", is_exact=False),
     "log1p": Function(_log1p, is_exact=False),
-    "c_log1p": Function(_refuse_log1p, step="Log1p"),
+    "c_log1p": _only_for_predictor("Log1p", "this objective's link function"),
+    "c_logit": _only_for_predictor("Logit", "sigmoid calibration"),
     "logit": Function(
         lambda g, x: g.add("Log", g.add("Div", x, g.add("Sub", 1, x))), is_exact=False, step="Logit"
     ),

@@ -40,6 +40,9 @@ OWN_BITS = "own_bits"
 """The choice of whether the graph repeats the trainer's arithmetic to the last bit. Predictor's
 graphs do. A file takes the quicker standard nodes, which are within the tolerance."""
 
+IN_FLOAT32 = " in float32"
+"""Ends the name of an inexact step whose error is too large for rounding to float32 to hide."""
+
 _UNSPOKEN = ("imputed ", "category of ", "index of ")
 """A later step's name leaves these out: `scaled age` reads better than both verbs."""
 _LONGEST_QUOTE = 16
@@ -300,9 +303,9 @@ def row_total(columns: Columns, count: int = 1) -> Any:
     return apply("interleaved_totals", columns, width=count, count=count)
 
 
-def inexact(columns: Columns, step: str) -> Any:
-    """Note that the last digits of these values may differ from the trainer's."""
-    return columns.named(None, inexact_step=step)
+def inexact(columns: Columns, step: str, dtype: Any = "float64") -> Any:
+    """Note that the last digits of these values may differ from the trainer's, in its `dtype`."""
+    return columns.named(None, inexact_step=step + IN_FLOAT32 * (dtype == "float32"))
 
 
 def same_in_each_row(values: Any, like: Columns) -> Columns:

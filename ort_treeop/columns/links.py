@@ -68,8 +68,8 @@ def numpy_exp(margins: Columns) -> Any:
     return inexact(c_exp(margins), NUMPY_EXP)
 
 
-def numpy_softmax(margins: Columns) -> Any:
-    return inexact(c_softmax(margins), NUMPY_EXP)
+def numpy_softmax(margins: Columns, dtype: str = "float64") -> Any:
+    return inexact(c_softmax(margins), NUMPY_EXP, dtype)
 
 
 def either(usual: Link, own: Link, margins: Columns) -> Columns:

@@ -182,4 +182,7 @@ def _quietly() -> Iterator[None]:
 def _on_one_job() -> contextlib.AbstractContextManager[Any]:
     """Make scikit-learn add its members in order. With several jobs, the first to finish leads."""
     joblib = sys.modules.get("joblib")
-    return joblib.parallel_config("sequential") if joblib else contextlib.nullcontext()
+    if joblib is None:
+        return contextlib.nullcontext()
+    # scikit-learn 1.7 still takes joblib 1.2, which has only the older name.
+    return (getattr(joblib, "parallel_config", None) or joblib.parallel_backend)("sequential")

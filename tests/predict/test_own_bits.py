@@ -6,6 +6,7 @@ import pickle
 import platform
 import re
 
+import joblib
 import numpy as np
 import pytest
 import xgboost
@@ -14,7 +15,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain
@@ -29,6 +30,7 @@ from ort_treeop.columns.exponentials import c_exp, catboost_exp
 from ort_treeop.columns.graph import input_columns
 from ort_treeop.conversion import tree_model
 from ort_treeop.conversion.model import Model
+from ort_treeop.conversion.readers.sklearn.fitted import VERSION
 from ort_treeop.conversion.writer.lower import Target, lower
 from ort_treeop.diagnostics import TracedSession, available_isas
 from ort_treeop.errors import CheckError
@@ -82,8 +84,14 @@ def members():
     return [("x", xgb()), ("l", lgb()), ("f", forest())]
 
 
+def weighted(first, second):
+    weights = np.array([0.1, 0.7], np.float32)
+    return ensemble.VotingClassifier([("a", first), ("b", second)], voting="soft", weights=weights)
+
+
 MODELS = {
     "xgboost": (xgb, "two"),
+    "xgboost without trees": (lambda: XGBClassifier(n_estimators=0), "two"),
     "xgboost classes": (xgb, "five"),
     "xgboost labels": (xgb, "labels"),
     "xgboost dart": (lambda: xgb(booster="dart", rate_drop=0.3), "five"),
@@ -110,6 +118,8 @@ MODELS = {
         lambda: ensemble.VotingClassifier(members(), voting="soft", weights=[1, 2.5, 3]),
         "five",
     ),
+    "float32 weights": (lambda: weighted(xgb(), xgb(reg_lambda=9)), "two"),
+    "float32 weights of float64 scores": (lambda: weighted(xgb(), forest()), "two"),
     "one against the rest": (lambda: OneVsRestClassifier(xgb()), "five"),
     "isotonic xgboost": (lambda: CalibratedClassifierCV(xgb(), cv=2, method="isotonic"), "two"),
     "isotonic classes": (
@@ -201,7 +211,10 @@ def test_labels_are_equal_where_numpys_exponential_is_not_ours(model):
     np.testing.assert_array_equal(Predictor(model).predict(rows), model.predict(rows))
 
 
-def test_several_jobs_give_what_one_job_does():
+@pytest.mark.parametrize("is_joblib_old", [False, True])
+def test_several_jobs_give_what_one_job_does(is_joblib_old, monkeypatch):
+    if is_joblib_old:
+        monkeypatch.delattr(joblib, "parallel_config")
     model = ensemble.BaggingClassifier(DecisionTreeClassifier(max_depth=4), 9).fit(
         X, TARGETS["five"]
     )
@@ -279,6 +292,53 @@ def test_trees_may_not_compare_a_matrix_product_until_it_is_rounded():
         Predictor(stack(histogram()))
     model = stack(make_pipeline(FunctionTransformer(np.float32), histogram()))
     assert_equal_answers(Predictor(model), model, ROWS)
+
+
+def prefit_stack(member, rows, target):
+    """The last trees' thresholds are the member's very scores on these rows."""
+    first, y = [("first", member.fit(rows, TARGETS[target]))], TARGETS[target]
+    return ensemble.StackingClassifier(first, xgb(), cv="prefit").fit(rows, y)
+
+
+@pytest.mark.parametrize(
+    ("member", "remedy", "mended"),
+    [
+        (RidgeClassifier(), "rows to float64", RidgeClassifier()),
+        (xgb(objective="multi:softmax"), "multi:softprob", xgb(objective="multi:softprob")),
+        (weighted(xgb(objective="multi:softmax"), forest()), "without", weighted(xgb(), forest())),
+    ],
+)
+def test_no_trees_may_compare_an_inexact_step_in_float32(member, remedy, mended):
+    rows = X.astype(np.float32)
+    with pytest.raises(TreeOpError, match=f"in float32, .*{remedy}"):
+        Predictor(prefit_stack(member, rows, "five"))
+    model = prefit_stack(mended, X, "five")
+    assert_equal_answers(Predictor(model), model, rows)
+
+
+@pytest.mark.skipif(VERSION < (1, 10), reason="the sigmoid takes logits from scikit-learn 1.10")
+def test_only_predictor_lets_trees_compare_a_float32_logit():
+    model = prefit_stack(CalibratedClassifierCV(xgb(), cv=2), X, "two")
+    with pytest.raises(TreeOpError, match=r"sigmoid calibration.*itself to Predictor"):
+        convert(model)
+    assert_equal_answers(Predictor(model), model, X)
+
+
+def test_an_interpolation_that_overshoots_one_is_clipped():
+    inner = fitted("xgboost")
+    scores = inner.predict_proba(X)[:, 1]
+    calibrated = CalibratedClassifierCV(FrozenEstimator(inner), method="isotonic")
+    # The curve is 1 over a wide range, where SciPy 1.18 adds two rounded shares of it.
+    for share in (0.05, 0.2, 0.3, 0.4):
+        model = calibrated.fit(X, scores > np.quantile(scores, share))
+        assert_equal_answers(Predictor(model), model, ROWS)
+
+
+def test_a_dart_wrapper_takes_offsets_as_its_booster_does():
+    model, offsets = fitted("xgboost dart"), _RANDOM.normal(size=(len(ROWS), 5))
+    expected = model.get_booster().predict(xgboost.DMatrix(ROWS, base_margin=offsets))
+    found = Predictor(model).predict_proba(ROWS, base_margin=offsets)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def exponentials(function, values, is_file):

@@ -62,7 +62,7 @@ def read_linear(estimator: Any, options: Options) -> Model:
         raise TreeOpError(f"the {name_of(estimator)} has the unknown link {link}")
 
     margins = times(input_columns(len(weights)).cast("float64"), weights) + estimator.intercept_
-    margins = inexact(margins, f"the matrix product of the {name_of(estimator)}")
+    margins = inexact(margins, f"the matrix product of the {name_of(estimator)}", weights.dtype)
     if classifies:
         probabilities = _probabilities(estimator, margins)
         head = classified(metadata, probabilities, winner_by_margins(margins), margins)

@@ -104,6 +104,8 @@ def _read_learner(
     )
     objective = objective_of(name, version, n_scores)
     base = objective.to_margin(np.broadcast_to(base_score, n_scores)).astype(np.float64)
+    if version >= (3, 1) and not len(groups) and int(sizes.get("boost_from_average", 0)):
+        base = np.full(n_scores, base_score, np.float64)  # It waits for a first round to fit it.
     if version < (1, 1) and not np.isfinite(base).all():
         raise ValueError("its release rounded base_score to six decimals, which left nothing of it")
     if np.isfinite(base).all():

@@ -1,6 +1,7 @@
 """Read what the scikit-learn interface adds to a Booster, and choose the outputs of each."""
 
 import dataclasses
+import functools
 import json
 from typing import Any
 
@@ -73,7 +74,8 @@ def choose_outputs(
             model.link, model.cutoff = links.sigmoid, 0.5  # The label still goes by the margin.
             model.arithmetic = dataclasses.replace(own, link=links.c_sigmoid, ranks_margins=True)
         if objective == "multi:softmax":  # The wrapper's probabilities are SciPy's.
-            model.arithmetic = dataclasses.replace(own, link=links.numpy_softmax)
+            link = functools.partial(links.numpy_softmax, dtype="float32")
+            model.arithmetic = dataclasses.replace(own, link=link)
     model.has_margins = True
     model.metadata = dataclasses.replace(
         model.metadata,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ort_treeop.columns import links
-from ort_treeop.columns.graph import OWN_BITS, Columns, apply, choose, inexact
+from ort_treeop.columns.graph import OWN_BITS, Columns, apply, choose, inexact, where
 from ort_treeop.conversion.model import Model, Options
 from ort_treeop.conversion.readers.sklearn.fitted import VERSION, name_of
 from ort_treeop.conversion.readers.sklearn.known import require_known
@@ -63,7 +63,7 @@ def _calibrated(fold: Any, result: Result) -> Columns:
             logits = apply(
                 "log", apply("clip", logits, least, 1 - least) if _TAKES_LOGITS else logits + 1e-12
             )
-        return softmax(logits * float(fold.calibrators[0].beta_))
+        return softmax(logits * float(fold.calibrators[0].beta_), result.metadata.answer_dtype)
 
     scores, curves = result.positive(method), fold.calibrators
     if fold.method == "isotonic":
@@ -76,7 +76,9 @@ def _calibrated(fold: Any, result: Result) -> Columns:
         negated = scores * [c.a_ for c in curves] + [c.b_ for c in curves]
         each = links.either(links.sigmoid_of_negated, lambda x: links.c_sigmoid(-x), negated)
     if n_classes == 2:
-        return both_classes(each)
+        both = both_classes(each)
+        # Interpolation can overshoot 1. scikit-learn clips that, but not the other class's share.
+        return where(both > 1, 1, both) if fold.method == "isotonic" else both
     seen = np.searchsorted(fold.classes, fold.estimator.classes_)[: len(curves)]
     return shares(spread(each, seen, n_classes), 1 / n_classes)
 

@@ -22,7 +22,7 @@ def isotonic(scores: Columns, curves: Sequence[Any]) -> Columns:
         return interpolate(scores, xs, ys)
     formula = next((f for f in _FORMULAS if all(_follows(c, f) for c in curves)), None)
     if formula is None or min(map(len, xs)) == 1:
-        return inexact(interpolate(scores, xs, ys), "SciPy's interpolation")
+        return inexact(interpolate(scores, xs, ys), "SciPy's interpolation", "float32")
 
     x = apply("maximum", scores, [each[0] for each in xs])
     x = apply("minimum", x, [each[-1] for each in xs])

@@ -71,9 +71,11 @@ def read_one_vs_rest(wrapper: Any, options: Options) -> Model:
     probabilities = None
     if has_probabilities:
         positives = side_by_side(each.positive("predict_proba") for each in results)
-        positives = positives.cast(metadata.answer_dtype)
+        positives = positives.cast(dtype := metadata.answer_dtype)
         probabilities = (
-            by_members(shares(positives, 0), count) if is_one_label else both_classes(positives)
+            by_members(shares(positives, 0), count, dtype)
+            if is_one_label
+            else both_classes(positives)
         )
     margins = scores if hasattr(wrapper, "decision_function") else None
     return meta.model(metadata, classified(metadata, probabilities, winner, margins))

@@ -93,8 +93,8 @@ def winner_by_margins(margins: Columns) -> Any:
     return argmax(margins) if len(margins) > 1 else margins > 0
 
 
-def softmax(margins: Columns) -> Columns:
-    return links.either(links.softmax, links.numpy_softmax, margins)
+def softmax(margins: Columns, dtype: str = "float64") -> Columns:
+    return links.either(links.softmax, functools.partial(links.numpy_softmax, dtype=dtype), margins)
 
 
 def shares(amounts: Columns, if_all_zero: float) -> Columns:
@@ -117,10 +117,10 @@ def _numpy_total(row: Columns) -> Any:
     return row_total(side_by_side([sums, row[whole:]]))
 
 
-def by_members(result: Columns, count: int) -> Columns:
+def by_members(result: Columns, count: int, dtype: str) -> Columns:
     """Mark the result of a sum along a row that has a column for each of so many members."""
     step = "a long sum, which NumPy adds in another order for one row than for several"
-    return result if count < _LANES else inexact(result, step)
+    return result if count < _LANES else inexact(result, step, dtype)
 
 
 def weighted_total(values: Sequence[Columns], weights: Any = None) -> Columns:
@@ -132,6 +132,7 @@ def weighted_total(values: Sequence[Columns], weights: Any = None) -> Columns:
 def mean(values: Sequence[Columns], weights: Any = None, precision: Any = "float64") -> Any:
     if len(values) == 1 and weights is None:
         return values[0]
+    weights = None if weights is None else np.array(weights, precision)
     total = weighted_total([each.cast(precision) for each in values], weights)
     return total / (len(values) if weights is None else np.sum(weights))
 

@@ -1,11 +1,13 @@
 """Read Stacking and the chains, in which one model reads another's predictions."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from ort_treeop.columns.graph import (
+    IN_FLOAT32,
     Columns,
     Node,
     apply,
@@ -48,7 +50,8 @@ def read_stacking(wrapper: Any, options: Options) -> Model:
     meta.compares = bool(_tree_nodes(final.model))
     parts = []
     for member, method in zip(members, methods, strict=True):
-        parts.append((result := meta.ask(member)).positive(method))
+        result = meta.ask(_with_own_logits(member) if meta.compares else member)
+        parts.append(result.positive(method))
         _require_own_bits(parts[-1], result, final)
     names = [
         (f"{name} {column}" if width > 1 else name,)
@@ -69,13 +72,30 @@ def _tree_nodes(model: Model) -> list[Node]:
     return [node for node in nodes_behind(model.head.values()) if node.function == "trees"]
 
 
+def _with_own_logits(member: Member) -> Member:
+    """Refuse a file's float32 logit, whose error would show in any trees that read it."""
+
+    def change(node: Node) -> Columns:
+        is_single = (node.function, node.precision) == ("logit", "float32")
+        return (dataclasses.replace(node, function="c_logit") if is_single else node).columns
+
+    return member._replace(model=member.model.with_nodes(change))
+
+
 def _require_own_bits(scores: Columns, result: Result, reader: Member) -> None:
     """Refuse if trees would compare last digits that we cannot repeat."""
     step, model = next(filter(None, (each.inexact_step for each in scores)), None), reader.model
     if step is None or not _tree_nodes(model):
         return
+    steps = (node.inexact_step or "" for node in nodes_behind([scores]))
+    step = next((each for each in steps if each.endswith(IN_FLOAT32)), step)
     remedy = "use a member without that step"
-    if result.metadata.answer_dtype == "float64":  # Rounding to float32 would hide its digits.
+    if step.startswith("the matrix product"):
+        remedy = "cast the training rows to float64"
+    elif getattr(result.estimator, "objective", None) == "multi:softmax":
+        remedy = "give the first the objective multi:softprob"
+    # Rounding to float32 hides the last digits of a float64.
+    if result.metadata.answer_dtype == "float64" and not step.endswith(IN_FLOAT32):
         marked = model.reading(inexact(input_columns(model.metadata.n_features), step))
         wide = (n for n in _tree_nodes(marked) if n.params["forest"].precision == "float64")
         if not any(column.inexact_step == step for node in wide for column in node.operands):
@@ -115,7 +135,7 @@ def read_chain(wrapper: Any, options: Options) -> Model:
 
     results, columns = [], input_columns(own)
     for member, target in zip(members, wrapper.order_, strict=True):
-        results.append(meta.ask(member, columns))
+        results.append(meta.ask(_with_own_logits(member), columns))
         if method == "predict_log_proba":
             added = inexact(
                 apply("log", results[-1].positive("predict_proba")), "NumPy's logarithm"

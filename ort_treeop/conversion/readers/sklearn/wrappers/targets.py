@@ -37,7 +37,7 @@ def read_transformed(wrapper: Any, options: Options) -> Model:
     prediction = _inverse(step, given)
     is_exact = isinstance(step, _SCALERS) and result.metadata.answer_dtype == "float64"
     if not is_exact and prediction is not given:
-        prediction = inexact(prediction, f"the inverse of a {name_of(step)}")
+        prediction = inexact(prediction, f"the inverse of a {name_of(step)}", metadata.answer_dtype)
     head = {"prediction": prediction}
     return meta.model(metadata, head, result.tree_sum.inside(name_of(wrapper)))
 

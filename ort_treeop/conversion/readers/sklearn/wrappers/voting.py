@@ -28,13 +28,14 @@ def read_voting(wrapper: Any, options: Options) -> Model:
     compares = getattr(wrapper, "voting", None) == "hard"
     meta, weights = MetaEstimator(wrapper, options, compares=compares), wrapper._weights_not_none
     members = list(map(meta.add, wrapper.estimators_))
-    fields: dict[str, Any] = {} if weights is None else {"answer_dtype": "float64"}
+    # NumPy averages in the common type of the scores and the weights.
+    widens = weights is not None and not np.can_cast(np.asarray(weights).dtype, np.float32)
+    fields: dict[str, Any] = {"answer_dtype": "float64"} if widens else {}
     if not is_classifier(wrapper):
         metadata = meta.describe(**fields)
         head, tree_sum = _mean_prediction(list(map(meta.ask, members)), weights, metadata)
-        return meta.model(
-            metadata, {"prediction": by_members(head["prediction"], len(members))}, tree_sum
-        )
+        prediction = by_members(head["prediction"], len(members), metadata.answer_dtype)
+        return meta.model(metadata, {"prediction": prediction}, tree_sum)
 
     is_soft, count = wrapper.voting == "soft", len(wrapper.classes_)
     layout = "matrix" if is_soft else "none"
