@@ -72,6 +72,10 @@ class OrderedKernel final : public Kernel {
         output_(types.outputs[0]),
         has_starts_(setup.has_input(1)) {
     if (head_.columns() != targets()) refuse("n_columns and n_targets differ");
+    if (required(attributes.integer("output_type"), "output_type") !=
+        static_cast<int64_t>(output_)) {
+      refuse("output_type must be float or double, as the first output is");
+    }
     if (results_ < 1 || results_ > head_.width()) refuse("n_results is out of range");
     if (evaluator_.scoring().order == Order::kTreesInFloat) {
       for (double& start : base_) start = static_cast<float>(start);

@@ -181,6 +181,16 @@ def test_the_trainers_file_gives_them_through_the_command(name, suffix, tmp_path
     np.testing.assert_array_equal(np.array(lines)[:, 1:].astype(expected.dtype), expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("output_type", 7), ("n_results", 0), ("n_results", 99), ("n_columns", 9)]
+)
+def test_the_operator_refuses_an_invalid_attribute(name, value):
+    graph = Predictor(fitted("forest"))._loaded.maker.graph(Request())
+    next(each for each in graph.graph.node[0].attribute if each.name == name).i = value
+    with pytest.raises(TreeOpError, match="OrderedTrees"):
+        Session(graph)
+
+
 def test_xgboosts_sum_starts_at_the_offset():
     model, offsets = fitted("xgboost classes"), _RANDOM.normal(size=(len(ROWS), 5)) * 30
     assert_equal_answers(Predictor(model), model, ROWS, base_margin=offsets)
