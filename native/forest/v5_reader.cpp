@@ -33,13 +33,17 @@ Lists<double> read_sets(Attributes& attributes, Element type, size_t expected) {
   const char* name = "membership_values";
   Lists<double> sets;
   if (auto tensor = read_vector(attributes, name)) {
-    for (const double value : values_of(std::move(*tensor), name, type)) {
+    // The members close up in place, since there may be tens of millions.
+    sets.items = values_of(std::move(*tensor), name, type);
+    size_t kept = 0;
+    for (const double value : sets.items) {
       if (std::isnan(value)) {
-        sets.close();
+        sets.starts.push_back(static_cast<uint32_t>(kept));
       } else {
-        sets.items.push_back(value);
+        sets.items[kept++] = value;
       }
     }
+    sets.items.resize(kept);
     if (sets.starts.back() != sets.items.size()) sets.close();  // The last NaN is optional.
   }
   if (sets.size() != expected) {

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.limits import MAX_FEATURES
+from ort_treeop.forest.sets import Sets
 from ort_treeop.metadata import Precision
 
 LEAF = -1
@@ -63,14 +64,14 @@ class TreeArrays:
     """This lists the target of each of the W values, or is the first of W consecutive targets."""
     mode: ArrayLike = Mode.LEQ
     missing_true: ArrayLike = False
-    sets: Mapping[int, ArrayLike] = field(default_factory=dict)
+    sets: Sets | Mapping[int, ArrayLike] = field(default_factory=dict)
     """Each MEMBER node maps to the members of its set."""
     cover: ArrayLike | None = None
     node_id: ArrayLike | None = None
     """By default, a node's id is its position in its tree."""
     sizes: ArrayLike | None = None
     """If the arrays hold trees end to end, this has each one's number of nodes. Children still
-    count from their own root, but the keys of `sets` are positions in these arrays."""
+    count from their own root, but the nodes of `sets` are positions in these arrays."""
     target_shift: ArrayLike = 0
     """Each tree's entry is added to its targets."""
 
@@ -126,7 +127,8 @@ class Forest:
         first_tree = first_node = 0
         for some in trees:
             for name, array in _tree_arrays(some, first_tree, first_node).items():
-                parts[name].append(np.asarray(array).astype(_ARRAY_TYPES[name]))
+                is_own = name.startswith("member_")  # These are long, and already copies.
+                parts[name].append(np.asarray(array).astype(_ARRAY_TYPES[name], copy=not is_own))
             first_tree += len(parts["roots"][-1])
             first_node += len(parts["feature"][-1])
         arrays: dict[str, Any] = {
@@ -242,7 +244,7 @@ def _tree_arrays(trees: TreeArrays, first_tree: int, first_node: int) -> dict[st
     rows, columns = np.divmod(weights, leaf_values.shape[1])
     owners, target = leaves[rows], np.asarray(trees.target)
     shift = np.broadcast_to(trees.target_shift, len(sizes)).repeat(sizes)[owners]
-    sets = [np.asarray(members, np.float64) for members in trees.sets.values()]
+    sets = Sets.of(trees.sets)
     return {
         "roots": starts + first_node,
         "true_child": checked("a child", true_child, size_of_tree) + offset,
@@ -258,6 +260,6 @@ def _tree_arrays(trees: TreeArrays, first_tree: int, first_node: int) -> dict[st
         "weight_node": owners + first_node,
         "weight_target": shift + (target[columns] if target.ndim else target + columns),
         "weight_value": leaf_values.ravel()[weights],
-        "member_node": np.repeat(list(trees.sets), [len(members) for members in sets]) + first_node,
-        "member_value": np.concatenate([np.empty(0), *sets]),
+        "member_node": (sets.nodes + first_node).astype(np.int32).repeat(sets.sizes),
+        "member_value": sets.members.astype(np.float64),
     }

@@ -43,6 +43,11 @@ def integers(values: Any, name: str, count: int | None = None) -> NDArray[np.int
     return _numbers(values, name, count, "biu", "whole numbers").astype(np.int64)
 
 
+def integer_list(values: Any, name: str) -> NDArray[Any]:
+    """Check a list as `integers` does, but leave it in its own type, as it may be very long."""
+    return _numbers(values, name, None, "biu", "whole numbers")
+
+
 def floats(values: Any, name: str, count: int | None = None) -> NDArray[np.float64]:
     return _numbers(values, name, count, "iuf", "numbers").astype(np.float64)
 

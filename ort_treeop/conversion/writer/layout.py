@@ -11,6 +11,7 @@ from ort_treeop.conversion.writer.tiers import in_tiers
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import LEAF, Aggregate, Forest, Mode
 from ort_treeop.forest.limits import MAX_NODES, check_growth, check_size
+from ort_treeop.forest.sets import runs
 
 Indices = NDArray[np.integer[Any]]
 
@@ -49,7 +50,8 @@ def lay_out(forest: Forest, dtype: np.dtype, weight_type: np.dtype | None = None
 
     splits, leaves = np.flatnonzero(split), np.flatnonzero(~split)
     tree_splits = np.bincount(tree_of_node[splits], minlength=n_trees)
-    tree_members = np.bincount(tree_of_node[forest.member_node], minlength=n_trees)
+    owners, set_sizes = runs(forest.member_node)
+    tree_members = np.bincount(tree_of_node[owners], set_sizes, n_trees)
     copy_splits = tree_splits[copy_tree]
     check_growth(int(copy_splits.sum()), source_size)
     check_size(len(copy_tree), int(copy_splits.sum()), dtype, int(tree_members[copy_tree].sum()))
@@ -79,6 +81,10 @@ def lay_out(forest: Forest, dtype: np.dtype, weight_type: np.dtype | None = None
         raise TreeOpError("a leaf's value is too large for float32: convert with dtype float64")
 
     mode = forest.mode[source]
+    sets, members = source[mode == Mode.MEMBER], forest.member_value
+    if not np.array_equal(sets, owners):  # A tree is repeated, or a set is empty.
+        entries, set_sizes = entries_of(sets, forest.member_node, len(forest.mode))
+        members = members[entries]
     return Layout(
         roots=first_split,
         true_child=children(forest.true_child[source]),
@@ -87,7 +93,7 @@ def lay_out(forest: Forest, dtype: np.dtype, weight_type: np.dtype | None = None
         threshold=graph_thresholds(forest.threshold[source], mode, forest.precision, dtype),
         mode=mode,
         missing_true=forest.missing_true[source],
-        members=_delimited_sets(forest, source[mode == Mode.MEMBER]).astype(dtype),
+        members=_delimited(members, set_sizes, dtype),
         leaf_target=leaf_target,
         leaf_weight=leaf_weight,
     )
@@ -160,7 +166,7 @@ def _trees_if_unfolded(forest: Forest) -> Indices | None:
         if ((children <= splits) | (children >= ends)).any():
             return None
         is_linked[children] = True
-    weights, members = forest.weight_node, forest.member_node
+    weights, members = forest.weight_node, runs(forest.member_node)[0]
     is_unfolded = (
         is_linked.all()
         and len(is_split) == len(roots) + 2 * len(splits)  # So no node has two links.
@@ -207,9 +213,13 @@ def _plan_copies(forest: Forest, weight_tree: Indices) -> tuple[Indices, Indices
     return weight_copy, copy_tree, copy_target
 
 
-def _delimited_sets(forest: Forest, nodes: Indices) -> NDArray[np.float64]:
-    members, counts = entries_of(nodes, forest.member_node, len(forest.mode))
-    return np.insert(forest.member_value[members], np.cumsum(counts), np.nan)
+def _delimited(members: NDArray[Any], sizes: Indices, dtype: np.dtype) -> NDArray[np.floating]:
+    ends = np.cumsum(sizes + 1) - 1
+    delimited = np.empty(len(members) + len(ends), dtype)
+    is_member = np.ones(len(delimited), bool)
+    is_member[ends], delimited[ends] = False, np.nan
+    delimited[is_member] = members.astype(dtype, copy=False)
+    return delimited
 
 
 def entries_of(nodes: Indices, owner: Indices, n_nodes: int) -> tuple[Indices, Indices]:

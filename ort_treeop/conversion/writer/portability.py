@@ -10,6 +10,7 @@ import numpy as np
 
 from ort_treeop.conversion.writer.layout import Layout
 from ort_treeop.forest.forest import Forest, Mode
+from ort_treeop.forest.sets import blocks, runs
 
 _LARGEST_MEMBER = 2**31 - 1
 
@@ -56,25 +57,30 @@ def _without_impossible_values(forest: Forest, dtype: np.dtype) -> Forest:
     if not (is_set.any() or is_equal.any()):
         return forest
     narrowest = np.float32 if forest.precision == "float32" else dtype
+    node, value = forest.member_node, forest.member_value
     with np.errstate(over="ignore"):
-        possible = forest.member_value.astype(narrowest) == forest.member_value
+        if not all((some.astype(narrowest) == some).all() for some in blocks(value)):
+            possible = value.astype(narrowest) == value
+            node, value = node[possible], value[possible]
         never = is_equal & (forest.threshold.astype(narrowest) != forest.threshold)
-    member_node = forest.member_node[possible]
-    never |= is_set & (np.bincount(member_node, minlength=len(is_set)) == 0)
+    is_empty = is_set.copy()
+    is_empty[runs(node)[0]] = False
+    never |= is_empty
     return dataclasses.replace(
         forest,
         mode=np.where(never, np.uint8(Mode.LT), forest.mode),
         threshold=np.where(never, -np.inf, np.where(is_set, 0, forest.threshold)),
-        member_node=member_node,
-        member_value=forest.member_value[possible],
+        member_node=node,
+        member_value=value,
     )
 
 
 def _without_odd_members(forest: Forest) -> Forest:
     """The builtin's sets hold only whole numbers. Test any other member with an EQ of its own."""
     node, value = forest.member_node, forest.member_value
-    odd = (value != np.floor(value)) | (value < 0) | (value > _LARGEST_MEMBER)
-    odd &= (forest.mode[node] == Mode.MEMBER) & forest.is_split[node]
+    if not any(_is_odd(some).any() for some in blocks(value)):
+        return forest
+    odd = _is_odd(value) & (forest.mode[node] == Mode.MEMBER) & forest.is_split[node]
     if not odd.any():
         return forest
     order = np.argsort(node[odd], kind="stable")
@@ -95,6 +101,10 @@ def _without_odd_members(forest: Forest) -> Forest:
     emptied = np.setdiff1d(owner, forest.member_node)
     forest.mode[emptied], forest.threshold[emptied] = Mode.LT, -np.inf
     return forest
+
+
+def _is_odd(members: np.ndarray) -> np.ndarray:
+    return np.asarray((members != np.floor(members)) | (members < 0) | (members > _LARGEST_MEMBER))
 
 
 def separate_lookalikes(layout: Layout) -> Layout:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.columns.linear_leaves import LinearLeaves as LinearLeaves
+from ort_treeop.forest.sets import Sets
 
 # The bits of a split's decision type.
 CATEGORICAL = 1
@@ -33,7 +34,7 @@ class BoostedTrees:
     threshold: NDArray[np.float64]
     decision: NDArray[np.int64]
     value: NDArray[np.float64]
-    sets: dict[int, NDArray[np.int64]]
+    sets: Sets
     linear: list[LinearLeaves | None]
     """This has an entry for each tree."""
     leaf_number: NDArray[np.int64]
@@ -50,7 +51,7 @@ class BoostedTrees:
         return dataclasses.replace(
             self,
             sizes=self.sizes[:count],
-            sets={node: members for node, members in self.sets.items() if node < end},
+            sets=self.sets.only(self.sets.nodes < end),
             linear=self.linear[:count],
             **{name: array[:end] for name, array in arrays.items() if array is not None},
         )

@@ -17,6 +17,7 @@ from ort_treeop.conversion.readers.lightgbm.booster import (
     LinearLeaves,
 )
 from ort_treeop.conversion.readers.parsing import flatten, floats, integers
+from ort_treeop.forest.sets import Sets
 
 _INFINITY = 1e300
 _TESTS = {"<=": 0, "==": CATEGORICAL}
@@ -69,7 +70,7 @@ def _trees(roots: list[Any]) -> BoostedTrees:
         threshold=np.where(np.abs(thresholds) >= _INFINITY, thresholds * np.inf, thresholds),
         decision=np.array(decisions, np.int64),
         value=floats(value, "leaf_value"),
-        sets=sets,
+        sets=Sets.of(sets),
         linear=linear,
         leaf_number=integers([node.get("leaf_index", 0) for node in nodes], "leaf_index"),
         n_rows=None if None in counts else floats(counts, "a count of rows"),

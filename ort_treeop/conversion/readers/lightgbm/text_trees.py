@@ -13,6 +13,7 @@ from ort_treeop.conversion.readers.lightgbm.booster import (
     LinearLeaves,
 )
 from ort_treeop.forest.forest import check_range
+from ort_treeop.forest.sets import Sets
 from ort_treeop.runtime.decimals import ListKind, read_decimals
 
 Block = dict[str, str]
@@ -55,7 +56,7 @@ def read_trees(blocks: list[Block]) -> BoostedTrees:
         n_rows = by_node(counts[0])
         n_rows[leaves] = counts[1]
     tests_set = np.flatnonzero(decision & CATEGORICAL != 0)
-    sets = _sets(blocks, tree[tests_set], threshold[tests_set])
+    set_sizes, members = _sets(blocks, tree[tests_set], threshold[tests_set])
     return BoostedTrees(
         sizes=sizes,
         left=children(left),
@@ -64,7 +65,7 @@ def read_trees(blocks: list[Block]) -> BoostedTrees:
         threshold=by_node(threshold),
         decision=by_node(decision),
         value=by_node(value, at=leaves),
-        sets=dict(zip(splits[tests_set].tolist(), sets, strict=True)),
+        sets=Sets(splits[tests_set], set_sizes, members),
         linear=list(map(_linear_leaves, blocks, n_leaves)),
         leaf_number=by_node(np.arange(len(value)) - _starts(n_leaves).repeat(n_leaves), -1, leaves),
         n_rows=n_rows,
@@ -114,10 +115,10 @@ def _row_counts(blocks: list[Block], n_leaves: NDArray[np.int64]) -> list[NDArra
 
 def _sets(
     blocks: list[Block], trees: NDArray[Any], numbers: NDArray[np.float64]
-) -> list[NDArray[np.int64]]:
-    """Read each categorical split's set. Its threshold numbers a bitset of 32-bit words."""
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Give the sets' sizes and members. A split's threshold numbers a bitset of 32-bit words."""
     if len(trees) == 0:
-        return []
+        return np.empty(0, np.int64), np.empty(0, np.int64)
     having, trees, n_sets = np.unique(trees, return_inverse=True, return_counts=True)
     blocks, first_set = [blocks[number] for number in having], _starts(n_sets)[trees]
     is_odd = numbers[np.lexsort((numbers, trees))] != np.arange(len(trees)) - first_set
@@ -131,13 +132,16 @@ def _sets(
     words = _field(blocks, "cat_threshold", int, bounds[last])
     check_range("a word of cat_threshold", words, 2**32)
 
-    used = np.flatnonzero(words)
-    bits = np.flatnonzero(np.unpackbits(words[used].astype("<u4").view("u1"), bitorder="little"))
+    used = np.flatnonzero(words != 0)
+    flags = np.unpackbits(words[used].astype("<u4").view("u1"), bitorder="little")
+    bits = np.flatnonzero(flags.view(bool))
     bits = used[bits >> 5] * 32 + (bits & 31)
     own = first_set + trees + numbers.astype(np.int64)
     low, high = (32 * (_starts(bounds[last])[trees] + bounds[own + n]) for n in (0, 1))
-    places = zip(*np.searchsorted(bits, [low, high]).tolist(), low.tolist(), strict=True)
-    return [bits[start:end] - offset for start, end, offset in places]
+    starts, ends = np.searchsorted(bits, [low, high])
+    sizes = ends - starts
+    places = np.arange(sizes.sum()) + (starts - _starts(sizes)).repeat(sizes)
+    return sizes, bits[places] - low.repeat(sizes)
 
 
 def _linear_leaves(block: Block, n_leaves: int) -> LinearLeaves | None:

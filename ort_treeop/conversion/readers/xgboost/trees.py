@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ort_treeop.conversion.readers.known import unknown
-from ort_treeop.conversion.readers.parsing import integers, joined, singles
+from ort_treeop.conversion.readers.parsing import integer_list, integers, joined, singles
 from ort_treeop.forest.forest import Mode, TreeArrays, check_range
+from ort_treeop.forest.sets import Sets
 
 
 def leaf_width(tree: dict[str, Any]) -> int:
@@ -68,15 +69,12 @@ def _read_alike(
         start = starts.repeat(sizes)[:, None]
         value = value.astype(np.float32) + start - start
 
-    is_set, sets = np.zeros(len(left), bool), {}
+    is_set = np.zeros(len(left), bool)
     if has_kinds:
         kinds = field(integers, "split_type") * (left >= 0)
         if (kinds >> 1).any():
             raise unknown("split_type", int(kinds[kinds >> 1 != 0][0]))
         is_set = kinds == 1
-    for number in np.unique(np.searchsorted(ends, np.flatnonzero(is_set), "right")):
-        own = _sets(trees[number], is_set[spans[number]])
-        sets.update({spans[number].start + node: members for node, members in own.items()})
     # A value below the threshold goes left, but a category in the set goes right.
     return TreeArrays(
         true_child=np.where(is_set, right, left),
@@ -86,7 +84,7 @@ def _read_alike(
         value=value * weights.repeat(sizes)[:, None],
         mode=np.where(is_set, np.uint8(Mode.MEMBER), np.uint8(Mode.LT)),
         missing_true=(default_left != 0) ^ is_set,
-        sets=sets,
+        sets=_sets(trees, sizes, is_set) if is_set.any() else {},
         # Trees with vector leaves have had the sums of their hessians only since 3.2.
         cover=field(singles, "sum_hessian") if has_cover else None,
         sizes=sizes,
@@ -108,17 +106,42 @@ def _vector_leaves(
     return table[np.where(left < 0, right, 0)]
 
 
-def _sets(tree: dict[str, Any], is_set: NDArray[np.bool_]) -> dict[int, NDArray[np.int64]]:
-    members = integers(tree["categories"], "categories")
-    nodes = integers(tree["categories_nodes"], "categories_nodes")
-    starts, sizes = (
-        integers(tree[name], name, len(nodes))
-        for name in ("categories_segments", "categories_sizes")
+def _sets(trees: list[Any], n_nodes: NDArray[np.int64], is_set: NDArray[np.bool_]) -> Sets:
+    """Read the sets of the trees that test any, in the order of their nodes."""
+    ends = np.cumsum(n_nodes)
+    having = np.unique(np.searchsorted(ends, np.flatnonzero(is_set), "right"))
+    trees = [trees[number] for number in having]
+    lists = [integer_list(tree["categories"], "categories") for tree in trees]
+    lengths = np.array([len(each) for each in lists])
+    n_sets = np.array([len(tree["categories_nodes"]) for tree in trees])
+    nodes, starts, sizes = (
+        joined(integers, [tree[name] for tree in trees], name, n_sets)
+        for name in ("categories_nodes", "categories_segments", "categories_sizes")
     )
-    bounds = np.concatenate([starts, sizes, starts + sizes, sizes.sum(keepdims=True)])
-    check_range("the extent of a set", bounds, len(members) + 1)
-    if not set(nodes.tolist()).issuperset(np.flatnonzero(is_set).tolist()):
+    owner = np.arange(len(trees)).repeat(n_sets)
+    for extents in (starts, sizes, starts + sizes):
+        _check_ranges("the extent of a set", extents, lengths[owner] + 1)
+    totals = np.bincount(owner, sizes, len(trees)).astype(np.int64)
+    _check_ranges("the extent of a set", totals, lengths + 1)
+
+    is_inside = (nodes >= 0) & (nodes < n_nodes[having][owner])
+    entry = np.full(len(is_set), -1)  # Of two sets for one node, the later counts.
+    places = nodes + (ends - n_nodes)[having][owner]
+    np.maximum.at(entry, places[is_inside], np.flatnonzero(is_inside))
+    entry = entry[is_set]
+    if entry.min() < 0:
         raise ValueError("a categorical split has no set")
-    check_range("a set's node", nodes, len(is_set))
-    places = zip(nodes.tolist(), starts.tolist(), sizes.tolist(), strict=True)
-    return {node: members[start : start + size] for node, start, size in places if is_set[node]}
+    _check_ranges("a set's node", nodes, n_nodes[having][owner])
+
+    starts, sizes = (starts + (np.cumsum(lengths) - lengths)[owner])[entry], sizes[entry]
+    is_narrow = all(np.can_cast(dtype, np.int32) for dtype in {each.dtype for each in lists})
+    members = np.concatenate(lists, dtype=np.int32 if is_narrow else np.int64, casting="unsafe")
+    gaps = starts - (np.cumsum(sizes) - sizes)
+    if gaps.any():  # XGBoost itself writes the sets end to end.
+        members = members[np.arange(sizes.sum()) + gaps.repeat(sizes)]
+    return Sets(np.flatnonzero(is_set), sizes, members[: sizes.sum()])
+
+
+def _check_ranges(what: str, indices: NDArray[np.int64], counts: NDArray[np.int64]) -> None:
+    for bad in np.flatnonzero((indices < 0) | (indices >= counts))[:1]:
+        check_range(what, indices[bad : bad + 1], counts[bad])

@@ -12,7 +12,11 @@ _NUMBERS = {marker: struct.Struct(code) for marker, code in _FORMATS.items()}
 _INTEGERS = {marker: _NUMBERS[marker] for marker in b"iUIlL"}
 _DTYPES = {marker: np.dtype(code) for marker, code in _FORMATS.items()}
 _CONSTANTS = dict(zip(b"ZTF", (None, True, False), strict=True))
-_LIST, _LIST_END, _OBJECT, _OBJECT_END, _STRING, _CHARACTER, _TYPE, _COUNT = b"[]{}SC$#"
+# XGBoost writes every length in eight bytes.
+_LONG_LENGTH = struct.Struct(">Bq").unpack_from
+_LIST_HEAD = struct.Struct(">5sq")
+_LIST_TYPES = {b"[$%c#L" % marker: dtype for marker, dtype in _DTYPES.items()}
+_LONG, _LIST, _LIST_END, _OBJECT, _OBJECT_END, _STRING, _CHARACTER, _TYPE, _COUNT = b"L[]{}SC$#"
 
 # A model has twenty values for each tree, so these functions are plain and make few calls.
 # Each takes the position of what it reads, and gives the position after it too.
@@ -53,15 +57,33 @@ def _typed_list(data: bytes, at: int, marker: int) -> tuple[Any, int]:
 
 def _container(data: bytes, at: int, marker: int) -> tuple[Any, int]:
     count, at = _length(data, at + 1) if data[at] == _COUNT else (None, at)
-    end = _LIST_END if marker == _LIST else _OBJECT_END
-    keys, items = [], list[Any]()
-    while data[at] != end if count is None else len(items) < count:
-        if marker == _OBJECT:
-            key, at = _string(data, at)
-            keys.append(key)
+    if marker == _OBJECT:
+        return _object(data, at, count)
+    items = list[Any]()
+    while data[at] != _LIST_END if count is None else len(items) < count:
         item, at = _value(data, at)
         items.append(item)
-    return items if marker == _LIST else dict(zip(keys, items, strict=True)), at + (count is None)
+    return items, at + (count is None)
+
+
+def _object(data: bytes, at: int, count: int | None) -> tuple[dict[str, Any], int]:
+    """Read keys and number lists in XGBoost's own spelling here, and leave the rest to calls."""
+    fields, n_read, size = dict[str, Any](), 0, len(data)
+    while data[at] != _OBJECT_END if count is None else n_read < count:
+        n_read += 1
+        marker, length = _LONG_LENGTH(data, at) if at + 9 <= size else (None, 0)
+        end = at + 9 + length
+        if marker == _LONG and length >= 0 and end + 13 <= size:
+            key, at = data[at + 9 : end].decode(), end
+            head, length = _LIST_HEAD.unpack_from(data, at)
+            dtype = _LIST_TYPES.get(head)
+            if dtype is not None and at + 13 <= (end := at + 13 + length * dtype.itemsize) <= size:
+                fields[key], at = np.frombuffer(data, dtype, length, at + 13), end
+                continue
+        else:
+            key, at = _string(data, at)
+        fields[key], at = _value(data, at)
+    return fields, at + (count is None)
 
 
 def _length(data: bytes, at: int) -> tuple[int, int]:
