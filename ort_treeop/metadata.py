@@ -6,6 +6,7 @@ the version rises only if an old reader would misread the file.
 """
 
 import dataclasses
+import functools
 import itertools
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -355,7 +356,13 @@ def _check_items(name: str, items: Iterable[Any], kind: Any) -> None:
 
 
 def _check_choices(record: Any) -> None:
-    for field in dataclasses.fields(record):
-        value = getattr(record, field.name)
-        if get_origin(field.type) is Literal and value not in get_args(field.type):
-            raise TreeOpError(f"{field.name} is {value!r}, not one of {get_args(field.type)}")
+    kind: type = type(record)
+    for name, choices in _choices(kind).items():
+        if (value := getattr(record, name)) not in choices:
+            raise TreeOpError(f"{name} is {value!r}, not one of {choices}")
+
+
+@functools.cache
+def _choices(kind: type) -> dict[str, tuple[Any, ...]]:
+    fields = dataclasses.fields(kind)
+    return {each.name: get_args(each.type) for each in fields if get_origin(each.type) is Literal}

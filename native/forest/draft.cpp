@@ -190,6 +190,7 @@ class Sealer {
       if (precision_.holds(value)) members.push_back(value + 0.0);
     };
     if (node.mode != Mode::kMember) return add(node.split);
+    if (members.empty()) members.reserve(draft_.sets[node.set].size());
     for (const double value : draft_.sets[node.set]) add(value);
   }
 

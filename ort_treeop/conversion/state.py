@@ -138,26 +138,41 @@ def _packed(array: NDArray[Any]) -> tuple[Any, ...]:
     """Every leaf has the same filler where it has no split, and a forest's last node is a leaf."""
     bits = array.view(f"u{array.itemsize}")
     differs = bits != bits[-1:]
-    return array[-1:].copy(), len(array), np.packbits(differs), _narrowed(array[differs])
+    return array[-1:].copy(), len(array), np.packbits(differs), _narrowed(array, differs)
 
 
 def _unpacked(
     filler: NDArray[Any], length: int, differs: NDArray[np.uint8], others: NDArray[Any]
 ) -> NDArray[Any]:
-    array = filler.repeat(length)
-    array[np.unpackbits(differs, count=length).view(bool)] = others
+    array, taken = np.empty(length, filler.dtype), 0
+    for start in range(0, length, _PIECE):
+        piece = array[start : start + _PIECE]
+        is_other = np.unpackbits(differs[start // 8 : (start + _PIECE) // 8], count=len(piece))
+        end = taken + int(np.count_nonzero(is_other))
+        piece[:] = filler
+        piece[is_other.view(bool)] = others[taken:end].astype(array.dtype)
+        taken = end
+    if taken != len(others):
+        raise ValueError(f"an array has {len(others)} stored entries, not {taken}")
     return array
 
 
-def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
-    """Give the same numbers, in the smallest type that holds them."""
+def _narrowed(array: NDArray[Any], is_kept: NDArray[np.bool_] | None = None) -> NDArray[Any]:
+    """Give the same numbers, or those that are kept, in the smallest type that holds them."""
+    count = len(array) if is_kept is None else np.count_nonzero(is_kept)
     for smaller in map(np.dtype, ("i1", "i2", "u2", "i4", "f4")):
+        if smaller.itemsize >= array.itemsize:
+            break
+        narrow, end = np.empty(count, smaller), 0
         # A piece at a time stays in the cache, and the first that does not fit ends the trial.
-        pieces = (array[start : start + _PIECE] for start in range(0, len(array), _PIECE))
-        with np.errstate(all="ignore"):
-            if smaller.itemsize < array.itemsize and all(
-                piece.astype(smaller).astype(array.dtype).tobytes() == piece.tobytes()
-                for piece in pieces
-            ):
-                return array.astype(smaller)
-    return array
+        for start in range(0, len(array), _PIECE):
+            span = slice(start, start + _PIECE)
+            piece = array[span] if is_kept is None else array[span][is_kept[span]]
+            own = narrow[end : (end := end + len(piece))]
+            with np.errstate(all="ignore"):
+                own[:] = piece
+                if own.astype(array.dtype).tobytes() != piece.tobytes():
+                    break
+        else:
+            return narrow
+    return array if is_kept is None else array[is_kept]

@@ -31,12 +31,15 @@ class Sets(NamedTuple):
         return Sets(self.nodes[is_kept], self.sizes[is_kept], members)
 
 
-def runs(owners: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def runs(owners: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.integer[Any]]]:
     """Give the value and the length of each run of equal entries."""
-    is_first = np.ones(len(owners), bool)
-    np.not_equal(owners[1:], owners[:-1], out=is_first[1:])
-    starts = np.flatnonzero(is_first)
-    return owners[starts], np.diff(starts, append=len(owners))
+    starts = [np.zeros(min(1, len(owners)), np.intp)]
+    for number, (own, before) in enumerate(
+        zip(blocks(owners[1:]), blocks(owners[:-1]), strict=True)
+    ):
+        starts.append(np.flatnonzero(own != before) + (number * _BLOCK + 1))
+    firsts = np.concatenate(starts)
+    return owners[firsts], np.diff(firsts, append=len(owners))
 
 
 def blocks(values: NDArray[Any]) -> Iterator[NDArray[Any]]:

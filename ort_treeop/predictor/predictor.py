@@ -230,6 +230,9 @@ def _load(
     with naming(opened.path), advising(opened.content) if is_onnx else contextlib.nullcontext():
         if model is not None:
             maker: GraphMaker = ModelMaker(model_state(model), absent)
+            # Free the file, and the trees unless the check needs them, before the graph is made.
+            opened = opened._replace(content=None)
+            model = model if model.answers else None
         elif is_onnx:
             maker = open_file(opened.content, absent)
         else:

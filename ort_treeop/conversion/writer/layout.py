@@ -11,7 +11,7 @@ from ort_treeop.conversion.writer.tiers import in_tiers
 from ort_treeop.errors import TreeOpError
 from ort_treeop.forest.forest import LEAF, Aggregate, Forest, Mode
 from ort_treeop.forest.limits import MAX_NODES, check_growth, check_size
-from ort_treeop.forest.sets import runs
+from ort_treeop.forest.sets import blocks, runs
 
 Indices = NDArray[np.integer[Any]]
 
@@ -218,7 +218,11 @@ def _delimited(members: NDArray[Any], sizes: Indices, dtype: np.dtype) -> NDArra
     delimited = np.empty(len(members) + len(ends), dtype)
     is_member = np.ones(len(delimited), bool)
     is_member[ends], delimited[ends] = False, np.nan
-    delimited[is_member] = members.astype(dtype, copy=False)
+    taken = 0
+    for block, is_own in zip(blocks(delimited), blocks(is_member), strict=True):
+        block[is_own] = members[taken : (taken := taken + int(np.count_nonzero(is_own)))].astype(
+            dtype
+        )
     return delimited
 
 

@@ -67,7 +67,7 @@ def _container(data: bytes, at: int, marker: int) -> tuple[Any, int]:
 
 
 def _object(data: bytes, at: int, count: int | None) -> tuple[dict[str, Any], int]:
-    """Read keys and number lists in XGBoost's own spelling here, and leave the rest to calls."""
+    """Read XGBoost's own spelling of keys, strings and number lists without further calls."""
     fields, n_read, size = dict[str, Any](), 0, len(data)
     while data[at] != _OBJECT_END if count is None else n_read < count:
         n_read += 1
@@ -80,6 +80,11 @@ def _object(data: bytes, at: int, count: int | None) -> tuple[dict[str, Any], in
             if dtype is not None and at + 13 <= (end := at + 13 + length * dtype.itemsize) <= size:
                 fields[key], at = np.frombuffer(data, dtype, length, at + 13), end
                 continue
+            if head.startswith(b"SL"):
+                end = at + 10 + _LONG_LENGTH(data, at + 1)[1]
+                if at + 10 <= end <= size:
+                    fields[key], at = data[at + 10 : end].decode(), end
+                    continue
         else:
             key, at = _string(data, at)
         fields[key], at = _value(data, at)
