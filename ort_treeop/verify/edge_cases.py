@@ -85,7 +85,8 @@ def _sweep(probes: Probes, count: int) -> _Sweep:
     First come rows with one such cell, which reach a split on its column. Then come rows with many.
     """
     width, random = probes.cells.width, probes.random
-    each = max(_ROWS_A_COLUMN, _LEAST_SINGLE_ROWS // width)
+    # Aims that share a row get in each other's way, so a wide table has fewer for each column.
+    each = max(min(_ROWS_A_COLUMN, count // width), _LEAST_SINGLE_ROWS // width, 1)
     rows, constraints = probes.rows_by_column(min(count, each * width), each)
     rows = rows.clip(-_HUGE, _HUGE)
     is_bounded = _are_bounded(probes, rows)

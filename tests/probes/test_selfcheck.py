@@ -62,7 +62,9 @@ def test_a_reader_that_drops_the_dart_weights_is_found_out(entry, monkeypatch):
     model = XGBRegressor(booster="dart", n_estimators=10, rate_drop=0.5).fit(X, y)
     entry(model)
     read = xgboost_reader.read_trees
-    monkeypatch.setattr(xgboost_reader, "read_trees", lambda *given: read(*given[:2], np.ones(10)))
+    monkeypatch.setattr(
+        xgboost_reader, "read_trees", lambda *given: read(*given[:2], np.ones(10), *given[3:])
+    )
     with pytest.raises(TreeOpError, match=WRONG) as refusal:
         entry(model)
     _, row, theirs, ours, _ = str(refusal.value).splitlines()

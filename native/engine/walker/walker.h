@@ -169,10 +169,10 @@ class Walks {
   uint32_t next_row_ = 0, next_shape_ = 0;
   size_t live_ = 0;
 
-  WalkStates<kRoom> pool_;
   uint32_t finished_ids_[kRoom], finished_codes_[kRoom];
-  Stepper<Stored, kShared> stepper_;
   TopWalker tops_;
+  WalkStates<kRoom> pool_;
+  Stepper<Stored, kShared> stepper_;
 };
 
 template <class Stored>
