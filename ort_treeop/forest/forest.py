@@ -127,7 +127,7 @@ class Forest:
         first_tree = first_node = 0
         for some in trees:
             for name, array in _tree_arrays(some, first_tree, first_node).items():
-                is_own = name.startswith("member_")  # These are long, and already copies.
+                is_own = name.startswith("member_")  # These are long, and made for this forest.
                 parts[name].append(np.asarray(array).astype(_ARRAY_TYPES[name], copy=not is_own))
             first_tree += len(parts["roots"][-1])
             first_node += len(parts["feature"][-1])
@@ -261,5 +261,5 @@ def _tree_arrays(trees: TreeArrays, first_tree: int, first_node: int) -> dict[st
         "weight_target": shift + (target[columns] if target.ndim else target + columns),
         "weight_value": leaf_values.ravel()[weights],
         "member_node": (sets.nodes + first_node).astype(np.int32).repeat(sets.sizes),
-        "member_value": sets.members.astype(np.float64),
+        "member_value": sets.members,
     }

@@ -159,7 +159,12 @@ def _describe(node: onnx.NodeProto, value: Value, name: str) -> None:
             extend_ints(node.attribute.add(name=key, type=onnx.AttributeProto.INTS), given.values)
         elif isinstance(given, np.ndarray):
             tensor = node.attribute.add(name=key, type=onnx.AttributeProto.TENSOR).t
-            tensor.CopyFrom(onnx.numpy_helper.from_array(given))
+            if given.dtype in (np.dtype("<f4"), np.dtype("<f8")):  # This saves a copy.
+                tensor.dims.extend(given.shape)
+                tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(given.dtype)
+                tensor.raw_data = given.tobytes()
+            else:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(given))
         else:
             node.attribute.append(onnx.helper.make_attribute(key, given))
 

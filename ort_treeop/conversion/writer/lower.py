@@ -167,13 +167,19 @@ def _tree_sum(lowering: Lowering, model: Model) -> Output:
     return Output.of(TREE_SUM, lowering.matrix(total), [len(total)])
 
 
+def _count_of_floats(tensor: onnx.TensorProto) -> int:
+    is_real = tensor.data_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+    return tensor.dims[0] if is_real and len(tensor.dims) == 1 else 0
+
+
 def _check_final_size(proto: onnx.ModelProto) -> None:
     """A tree node is checked before it is built, but large constants may still tip the scale."""
     entries = (*proto.metadata_props, *proto.graph.metadata_props, *proto.functions)
     attributes = [attribute for node in proto.graph.node for attribute in node.attribute]
-    lists = [each for each in attributes if each.ints]
-    others = (*entries, *(each for each in attributes if not each.ints))
+    counts = [len(each.ints) or _count_of_floats(each.t) for each in attributes]
+    lists = [each for each, count in zip(attributes, counts, strict=True) if count]
+    others = (*entries, *(each for each, n in zip(attributes, counts, strict=True) if not n))
     size = sum(part.ByteSize() for part in others) + 2**16
     # Only a huge model needs its lists encoded to be measured: an entry takes at most 11 bytes.
-    if size + sum(11 * len(each.ints) + 256 for each in lists) > limits.MAX_FILE_BYTES:
+    if size + 11 * sum(counts) + 256 * len(lists) > limits.MAX_FILE_BYTES:
         check_bytes(size + sum(each.ByteSize() for each in lists))

@@ -134,8 +134,7 @@ def _sets(trees: list[Any], n_nodes: NDArray[np.int64], is_set: NDArray[np.bool_
     _check_ranges("a set's node", nodes, n_nodes[having][owner])
 
     starts, sizes = (starts + (np.cumsum(lengths) - lengths)[owner])[entry], sizes[entry]
-    is_narrow = all(np.can_cast(dtype, np.int32) for dtype in {each.dtype for each in lists})
-    members = np.concatenate(lists, dtype=np.int32 if is_narrow else np.int64, casting="unsafe")
+    members = np.concatenate(lists, dtype=np.float64)
     gaps = starts - (np.cumsum(sizes) - sizes)
     if gaps.any():  # XGBoost itself writes the sets end to end.
         members = members[np.arange(sizes.sum()) + gaps.repeat(sizes)]
