@@ -44,6 +44,7 @@ class ArrowChunks {
   }
 
   [[nodiscard]] bool open(PyObject* lender) {
+    // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): the GIL guards it.
     static PyObject* const name = PyUnicode_InternFromString("__arrow_c_stream__");
     if (name != nullptr) capsule_ = Ref(PyObject_CallMethodObjArgs(lender, name, nullptr));
     if (!capsule_) {

@@ -263,8 +263,7 @@ TEST_CASE("every path can add tree by tree, in float and in double") {
       model.roots.insert(place, added);
     }
     MemoryAttributes attributes = as_v5(model);
-    Tensor& weights = attributes.at<Tensor>("leaf_weights");
-    weights.element = in_float ? Element::kFloat : Element::kDouble;
+    attributes.at<Tensor>("leaf_weights").element = in_float ? Element::kFloat : Element::kDouble;
     const Forest forest = read_ordered(attributes, recipe.input);
 
     const size_t rows = kRowCounts.at(choose(seed % 10 == 0 ? 5 : kRowCounts.size()));

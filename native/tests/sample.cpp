@@ -124,7 +124,8 @@ class Grower {
 
 bool passes(const Draft& model, const DraftNode& node, double x) {
   if (std::isnan(x)) return node.nan_is_true;
-  switch (node.mode) {
+  const Mode mode = node.mode;
+  switch (mode) {
     case Mode::kLeq: return x <= node.split;
     case Mode::kLt: return x < node.split;
     case Mode::kGte: return x >= node.split;
