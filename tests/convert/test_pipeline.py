@@ -163,6 +163,18 @@ def test_an_encoder_that_refuses_unseen_categories_makes_the_graph_refuse_them()
         run_stock(convert(fitted), TRAIN + np.array([0, 0, 0.5, 0]))
 
 
+def test_the_refusal_of_a_none_that_an_imputer_leaves_has_a_remedy_that_works():
+    trained = pd.DataFrame({"home": pd.Series(["rent", "own", np.nan, "own"] * 75, dtype=object)})
+    steps = impute.SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder(), forest()
+    fitted = make_pipeline(*steps).fit(trained, TARGET)
+    predictor, rows = Predictor(fitted), pd.DataFrame({"home": ["rent", None]}, dtype=object)
+    with pytest.raises(ValueError, match="unknown categories"):
+        fitted.predict(rows)
+    with pytest.raises(TreeOpError, match=r"None and null differ from NaN.*as records"):
+        predictor.predict(rows)
+    assert (predictor.predict(rows.to_dict("records")) == fitted.predict(trained)[[0, 2]]).all()
+
+
 def test_sparse_steps_scale_by_the_reciprocal_and_xgboost_takes_their_zeros_as_missing():
     columns = make_column_transformer(
         (pre.OneHotEncoder(handle_unknown="ignore"), [0, 1]),

@@ -33,6 +33,10 @@ from ort_treeop.conversion.readers.sklearn.precision import note_fitted_type
 from ort_treeop.errors import TreeOpError
 
 _OWN = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
+_OTHER_MISSING_REMEDY = (
+    ". For scikit-learn, None and null differ from NaN: if the cell is missing, write it as in "
+    "training, or give Predictor the rows as records"
+)
 
 
 @dataclasses.dataclass
@@ -130,6 +134,8 @@ class ColumnProbes:
     def _looked_up(self, answers: Any) -> Columns:
         place = place_of(self.column)
         refusal = f"the {name_of(self.encoder)} has not seen this category of {place}"
+        if self.is_coded and self.refused[-3] and not self.refused[-2]:  # The two missing values.
+            refusal += _OTHER_MISSING_REMEDY
         return look_up(
             Columns.of([self.column]), [*self.held, np.nan], answers, self.refused, refusal
         )
