@@ -60,7 +60,7 @@ def test_the_recipe_gives_local_bits_with_one_session_a_worker(tmp_path):
     assert ran.keys() == created.keys() and ran.total() == 8
     scored, local = (
         pd.read_parquet(tmp_path / "scored").sort_values("id"),
-        Predictor(model).predict_columns(table),
+        Predictor(tmp_path / "model.onnx").predict_columns(table),
     )
     assert list(scored) == ["id", *local]
     for name, expected in local.items():
