@@ -15,7 +15,6 @@ from benchmarks.sections import SECTIONS, SWEPT_WORKLOADS, Row, sweep
 from benchmarks.workloads import WORKLOADS, PublicDataMissingError
 from ort_treeop.errors import TreeOpError
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 CHART_NAME = "performance.svg"
 
 
@@ -43,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     complete = set(arguments.workloads) == set(WORKLOADS) and set(arguments.peers) == set(PEERS)
     if arguments.page is None and complete:
-        arguments.page = PAGE
+        arguments.page = page.PAGE
     return arguments
 
 

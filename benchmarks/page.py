@@ -14,6 +14,7 @@ from ort_treeop.diagnostics import available_isas
 from ort_treeop.errors import TreeOpError
 from ort_treeop.files import atomic_output
 
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 LIBRARIES = (
     "onnxruntime",
     "xgboost",

@@ -1,6 +1,8 @@
 """Time Predictor and the command on real tables, beside each trainer and lignum, on one thread.
 
 python -m benchmarks.real [--models movielens ames_cat ...] [--sections predict ...] [--rows 100]
+
+A whole run, which is one with `--held-out` alone, also updates docs/performance.md.
 """
 
 import argparse
@@ -58,17 +60,15 @@ def compared(seconds: Mapping[str, float], unit: str) -> Row:
 
 
 def predicting(contest: RealContest, batches: Sequence[int]) -> Iterator[Row]:
-    contests = {"": contest}
+    contests = {contest.case.name: contest}
     if contest.case.trainer is trainers.CATBOOST and contest.case.table.has_categories:
-        contests[", plain"] = contest.with_plain_columns()
-    for batch in batches:
-        for suffix, each in contests.items():
-            if batch == 1 and each is not contest:
-                continue
+        contests[f"{contest.case.name}, plain"] = contest.with_plain_columns()
+    for name, each in contests.items():
+        for batch in batches:
             times = each.predict_times(batch)
             row = compared({label: own.seconds for label, own in times.items()}, "µs")
             forms = f"{times[OURS].form}; {best_lignum(times).form}"
-            yield {"Rows": f"{batch:,}{suffix}"} | row | {"Forms": forms}
+            yield {"Model": name, "Rows": f"{batch:,}"} | row | {"Forms": forms}
 
 
 def _trainers_own(contest: RealContest, explains: bool) -> Predict:
@@ -147,7 +147,7 @@ def loading(contest: RealContest, batches: Sequence[int]) -> Iterator[Row]:
 
 def commanding(contest: RealContest, batches: Sequence[int]) -> Iterator[Row]:
     """`ort-treeop predict` from CSV to CSV, in this process, so without Python's start-up."""
-    table, row = contest.case.table, {}
+    table = contest.case.table
     with tempfile.TemporaryDirectory() as folder:
         data, output = Path(folder, "rows.csv"), Path(folder, "scores.csv")
         arguments = ["predict", contest.case.path(), data, "--threads", "1", "-o", output]
@@ -159,8 +159,7 @@ def commanding(contest: RealContest, batches: Sequence[int]) -> Iterator[Row]:
             seconds = best_seconds({OURS: lambda: command(list(map(str, arguments)))}, 1)
             got = pd.read_csv(output).to_numpy()[:, -1].astype(float)
             contest.check("the command", got, contest.trainer_scores(rows))
-            row[f"{batch:,} {'rows' if batch > 1 else 'row'}, ms"] = figure(seconds[OURS] * 1e3)
-    yield row
+            yield {"Rows": f"{batch:,}", f"{OURS}, ms": figure(seconds[OURS] * 1e3)}
 
 
 def start_up_seconds() -> float:
@@ -174,6 +173,40 @@ SECTIONS = {
     "apply": applying,
     "load": loading,
     "command": commanding,
+}
+
+
+def summary(tables: Mapping[str, Sequence[Row]], columns: Mapping[str, tuple[str, str]]) -> str:
+    """A line for each model. A cell lists a section's figures for the sizes of batch."""
+    lines: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for header, (title, source) in columns.items():
+        for row in tables[title]:
+            lines[row["Model"]][header].append(row[source])
+    return page.markdown_table(
+        [
+            {"Model": model} | {header: " / ".join(figures) for header, figures in cells.items()}
+            for model, cells in lines.items()
+        ]
+    )
+
+
+SUMMARIES = {
+    "real predictions": {
+        "Predictor, µs": ("predict", f"{OURS}, µs"),
+        "vs trainer": ("predict", "vs trainer"),
+        "vs lignum": ("predict", "vs lignum"),
+    },
+    "real explanations": {
+        "`explain`, vs trainer": ("explain", "vs trainer"),
+        "`apply`, vs trainer": ("apply", "vs trainer"),
+    },
+    "real loading": {
+        "File, MB": ("load", "File, MB"),
+        "Loading, ms": ("load", f"{OURS}, ms"),
+        "vs trainer": ("load", "vs trainer"),
+        "vs lignum": ("load", "vs lignum"),
+        "The command, ms": ("command", f"{OURS}, ms"),
+    },
 }
 
 
@@ -216,6 +249,8 @@ def main() -> None:
         print(f"\n## {title}\n\n{page.markdown_table(rows)}")
     if "command" in tables:
         print(f"\nA new process takes {start_up_seconds() * 1e3:.0f} ms more, to start.")
+    if sys.argv[1:] == ["--held-out"]:
+        page.update_page(page.PAGE, {name: summary(tables, c) for name, c in SUMMARIES.items()})
 
 
 if __name__ == "__main__":
