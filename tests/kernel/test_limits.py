@@ -171,7 +171,9 @@ def run_with_ever_more_memory():
     raise AssertionError("the model never ran")
 
 
-def test_a_failed_allocation_at_run_is_an_error_and_the_session_lives_on():
+def test_a_failed_allocation_at_run_is_an_error_and_the_session_lives_on(monkeypatch):
+    # Else the pool's threads reserve heaps before the cap, and may do all the work within them.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
     assert "ort-treeop: out of memory" in in_subprocess(run_with_ever_more_memory)
 
 
