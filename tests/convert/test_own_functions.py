@@ -192,6 +192,31 @@ def test_a_value_that_a_table_lacks_is_refused(function, row):
         predictor.predict(rows.head(1).assign(**row))
 
 
+def test_a_dummy_whose_name_fits_two_columns_comes_from_either():
+    names = ["home_type_flat", "home_type_loft"]
+    rows = pd.DataFrame(
+        {"home": ["own", "type_flat"] * 100, "home_type": RANDOM.choice(["loft", "barn"], 200)}
+    )
+    step = FunctionTransformer(lambda X: pd.get_dummies(X).reindex(columns=names, fill_value=0))
+    model = make_pipeline(step, DecisionTreeRegressor()).fit(rows, Y)
+    predictor = Predictor(model, example=rows[rows["home"] == "own"])
+    np.testing.assert_array_equal(predictor.predict(rows), model.predict(rows))
+
+
+def test_a_date_that_a_format_would_make_missing_is_not_read():
+    def month(**options):
+        def function(X):
+            return np.c_[pd.to_datetime(X["opened"], format="%Y-%m-%d", **options).dt.month]
+
+        return make_pipeline(FunctionTransformer(function), DecisionTreeRegressor())
+
+    days = FRAME.assign(opened=FRAME["opened"].str[:10])
+    with pytest.raises(TreeOpError, match="14:30:00 missing: leave out errors="):
+        Predictor(month(errors="coerce").fit(days, Y), example=days)
+    model = month().fit(days, Y)
+    np.testing.assert_array_equal(Predictor(model, example=days).predict(days), model.predict(days))
+
+
 def test_free_text_is_not_tabulated():
     step = FunctionTransformer(lambda X: np.c_[X["opened"].str.len()])
     with pytest.raises(TreeOpError, match="200 of its 200 rows have a value of their own"):

@@ -1,6 +1,8 @@
 """Record the functions of NumPy and pandas that are no ufuncs, when they are given stand-ins."""
 
 import functools
+import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +23,7 @@ from ort_treeop.conversion.readers.sklearn.pipeline.tracing import Traced, unkno
 from ort_treeop.errors import TreeOpError
 
 _ISO_FORMATS = (None, "ISO8601", "%Y-%m-%d", "%Y-%m-%d %H:%M:%S")
+_ISO_SAMPLES = ("2024-01-31", "2024-01-31 14:30:00", "9999-12-31")
 
 
 def call_numpy(function: Any, operands: Sequence[Any], options: Mapping[str, Any]) -> Any:
@@ -130,17 +133,24 @@ class _Dummies(StandIn):
         ):
             raise TreeOpError("get_dummies converts for text, and before reindex with fill_value=0")
         for name in (name for name in columns if name not in result):
-            # Of `home` and `home_type`, the longer is the one behind `home_type_flat`.
-            if owners := [each for each in self._encoded if name.startswith(f"{each}_")]:
-                owner = max(owners, key=len)
-                result[name] = self._data[owner].isin([name[len(owner) + 1 :]]).astype(self._dtype)
+            # Either `home` or `home_type` may be behind `home_type_flat`.
+            owners = [each for each in self._encoded if name.startswith(f"{each}_")]
+            if tests := [self._data[each].isin([name[len(each) + 1 :]]) for each in owners]:
+                result[name] = functools.reduce(operator.or_, tests).astype(self._dtype)
         return result.reindex(columns=columns, fill_value=0)
 
 
 def _to_datetime(column: Any, **options: Any) -> Any:
-    options.pop("errors", None)  # Text that is no date is refused, whatever pandas makes of it.
-    if options.pop("format", None) not in _ISO_FORMATS or options:
+    if options.get("format") not in _ISO_FORMATS or options.keys() - {"format", "errors"}:
         raise TreeOpError("pd.to_datetime converts for ISO text only: parse other text beforehand")
+    # Text that is no date is refused, but any ISO date is read, so pandas must not drop one.
+    pandas = sys.modules["pandas"]
+    for text in _ISO_SAMPLES if options.get("errors") == "coerce" else ():
+        if pandas.to_datetime(pandas.Series([text]), **options).isna().all():
+            raise TreeOpError(
+                f"this pd.to_datetime makes the date {text} missing: leave out errors=, since "
+                "Predictor refuses text that is no date in any case"
+            )
     if not isinstance(column, Traced | TracedTime):
         raise TreeOpError("pd.to_datetime converts for one column")
     return parsed(column)
