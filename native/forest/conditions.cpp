@@ -1,10 +1,9 @@
 #include "forest/conditions.h"
 
 #include <algorithm>
-
 #include <array>
-#include "base/aligned.h"
 
+#include "base/aligned.h"
 #include "base/bits.h"
 
 namespace treeop {

@@ -303,9 +303,13 @@ def row_total(columns: Columns, count: int = 1) -> Any:
     return apply("interleaved_totals", columns, width=count, count=count)
 
 
+def inexact_name(step: str, dtype: Any) -> str:
+    return step + IN_FLOAT32 * (dtype == "float32")
+
+
 def inexact(columns: Columns, step: str, dtype: Any = "float64") -> Any:
     """Note that the last digits of these values may differ from the trainer's, in its `dtype`."""
-    return columns.named(None, inexact_step=step + IN_FLOAT32 * (dtype == "float32"))
+    return columns.named(None, inexact_step=inexact_name(step, dtype))
 
 
 def same_in_each_row(values: Any, like: Columns) -> Columns:

@@ -21,9 +21,6 @@ from ort_treeop.conversion.monotone.formulas import (
 from ort_treeop.conversion.monotone.proofs import PARTIAL, UNARY, UNPROVED, verdict_on
 from ort_treeop.conversion.monotone.ranks import Array
 
-IN_FLOAT32 = " in float32"
-"""Ends the name of an inexact step that is refused unless it moves into thresholds."""
-
 _BINARY = ("add", "subtract", "multiply", "divide", "minimum", "maximum")
 _ZERO_IN_FLOAT32 = 2.0**-150
 _NARROW_TYPES = {NULLABLE_BOOL, *(np.dtype(code).name for code in "?bhiqBHIQef")}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ort_treeop.columns.graph import (
+    IN_FLOAT32,
     Column,
     Columns,
     Node,
@@ -17,7 +18,6 @@ from ort_treeop.columns.one_hot import sparing_one_hot
 from ort_treeop.columns.types import Typing
 from ort_treeop.conversion.model import ChangedForest, Model
 from ort_treeop.conversion.monotone.chains import (
-    IN_FLOAT32,
     Chain,
     Chains,
     alike,

@@ -7,11 +7,17 @@ from typing import Any, NamedTuple
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from ort_treeop.columns.graph import Column, Columns, columns_behind, input_columns, nodes_behind
+from ort_treeop.columns.graph import (
+    IN_FLOAT32,
+    Column,
+    Columns,
+    columns_behind,
+    input_columns,
+    nodes_behind,
+)
 from ort_treeop.columns.terms import reads_terms
 from ort_treeop.columns.types import ColumnType, RowTypes
 from ort_treeop.conversion.model import Example, Model, NoExampleError, Options
-from ort_treeop.conversion.monotone.chains import IN_FLOAT32
 from ort_treeop.conversion.monotone.moving import with_moved_thresholds
 from ort_treeop.conversion.readers.sklearn.fitted import feature_names, name_of
 from ort_treeop.conversion.readers.sklearn.members import read_member, row_types

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.columns.graph import Column, Columns, Node, Precision
+from ort_treeop.columns.graph import Column, Columns, Node, Precision, inexact_name
 from ort_treeop.columns.one_hot import sparing_one_hot
 from ort_treeop.columns.types import FLOAT32, TypeOf
 from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
     Matrix,
-    inexact_name,
     inexact_precision,
     step_precision,
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from ort_treeop.columns.graph import Column, Columns, Precision, precision_of, side_by_side
 from ort_treeop.columns.types import FLOAT32, FLOAT64, Choice, Reading, TypeOf, Typing
-from ort_treeop.conversion.monotone.chains import IN_FLOAT32, chain_behind
+from ort_treeop.conversion.monotone.chains import chain_behind
 from ort_treeop.conversion.monotone.placing import placed_among
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
 from ort_treeop.errors import TreeOpError
@@ -68,10 +68,6 @@ def inexact_precision(typing: Typing, choice: Choice) -> Precision:
         return step_precision(typing, choice)
     typing.decided(choice._replace(refused_for=("float16", FLOAT64)))
     return "float32"
-
-
-def inexact_name(step: str, precision: Precision) -> str:
-    return step + IN_FLOAT32 * (precision == FLOAT32)
 
 
 def compared(columns: Columns, edges: Sequence[Any], consumer: Any, typing: Typing) -> Columns:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ort_treeop.columns.graph import Columns, choose
+from ort_treeop.columns.graph import Columns, choose, inexact_name
 from ort_treeop.columns.one_hot import has_one_hot, hot_test, with_values
 from ort_treeop.columns.types import FLOAT32, FLOAT64, LAYOUT, Choice, TypeOf, is_fixed
 from ort_treeop.conversion.readers.sklearn.fitted import name_of
@@ -15,7 +15,6 @@ from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
     Matrix,
     compared,
-    inexact_name,
     inexact_precision,
     step_precision,
 )

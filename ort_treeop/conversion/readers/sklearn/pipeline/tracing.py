@@ -18,6 +18,7 @@ from ort_treeop.columns.graph import (
     Precision,
     apply,
     choose,
+    inexact_name,
     input_columns,
     look_up,
     same_in_each_row,
@@ -45,7 +46,6 @@ from ort_treeop.conversion.readers.sklearn.pipeline.inputs import Inputs, relabe
 from ort_treeop.conversion.readers.sklearn.pipeline.matrix import (
     Matrix,
     compared,
-    inexact_name,
     inexact_precision,
     require_exact,
     step_precision,
