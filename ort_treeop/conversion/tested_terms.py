@@ -29,6 +29,6 @@ def reading_tested_terms(model: Model, n_inputs: int) -> Model:
 
 
 def _on_tested_columns(forest: Forest) -> tuple[Forest, NDArray[Any]]:
-    tested = TestedColumns(np.append(forest.feature[forest.is_split], 0))  # Never none at all.
+    tested = TestedColumns(np.union1d(forest.feature[forest.is_split], [0]))  # Never empty.
     feature = np.where(forest.is_split, tested.places(forest.feature), 0).astype(np.int32)
     return dataclasses.replace(forest, feature=feature, n_features=len(tested)), tested.kept
