@@ -1,6 +1,7 @@
 #include "engine/evaluator.h"
 
 #include <algorithm>
+#include <string_view>
 
 namespace treeop {
 namespace {
@@ -102,7 +103,8 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
   for (Range some{chunks.first, chunks.first + 1}; some.first < chunks.last;
        some.first = some.last++) {
     const bool fetches_whole = is_large && repays_fetching(some, rows.count);
-    for (; some.last < chunks.last; ++some.last) {
+    Foresight foresight = is_large && !fetches_whole ? foresee(some, rows.count) : Foresight{};
+    for (; some.last < chunks.last && foresight.nodes.size == 0; ++some.last) {
       const Range more{some.first, some.last + 1};
       if (plan_.weights.shapes_of(more).size() * rows_a_call > kMostWalks) break;
       if (fetches_whole && bytes_of(more) > kFetchedBytes) break;
@@ -117,8 +119,7 @@ void Evaluator::walk(Range chunks, const Rows& rows, Sums sums) const {
       // Repeated rows, such as empty ones, are where an engine that branches is at its best.
       const bool are_same =
           batch.columns <= kComparedColumns * shapes.size() && batch.are_all_the_same();
-      isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes,
-                is_large && !fetches_whole);
+      isa_.walk(plan_.walker, shapes, are_same ? batch.slice(0, 1) : batch, codes, foresight);
       for (size_t shape = are_same ? shapes.size() : 0; shape-- > 0;) {
         std::fill_n(codes + shape * batch.count, batch.count, codes[shape]);
       }
@@ -153,6 +154,16 @@ void Evaluator::fetch(Range chunks) const {
     fetch_all(plan_.weights.memory_of(plan_.weights.chunks[chunk]));
   }
   fetch_all(plan_.walker.memory_of(plan_.weights.shapes_of(chunks)));
+}
+
+// With rows enough to read most of a big tree, the next one can arrive while it is walked. That
+// beats fetching each walk's next node, except where AVX-512 takes the steps.
+Foresight Evaluator::foresee(Range chunks, size_t rows) const {
+  const size_t most_bytes = std::min(rows * kCacheLine * 3 / 2, kFetchedBytes);
+  if (rows < kRowsAWalk || bytes_of(chunks) > most_bytes || std::string_view(isa_.name) == "avx512")
+    return {true};
+  const Chunk& next = plan_.weights.chunks[chunks.last % plan_.weights.chunks.size()];
+  return {false, plan_.walker.memory_of(next.shapes), plan_.weights.memory_of(next)};
 }
 
 void Evaluator::note_use(Engine engine) const {

@@ -54,6 +54,7 @@ class Evaluator {
   [[nodiscard]] size_t bytes_of(Range chunks) const;
   [[nodiscard]] bool repays_fetching(Range chunks, size_t rows) const;
   void fetch(Range chunks) const;
+  [[nodiscard]] Foresight foresee(Range chunks, size_t rows) const;
   // Waking the wide vector units takes longer than a few sums do.
   [[nodiscard]] const InstructionSet& isa_for(const Rows& rows) const {
     return rows.count * scoring_.outputs() < 32 && scoring_.outputs() < 4 ? portable::kRoutines

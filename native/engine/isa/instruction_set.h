@@ -16,7 +16,7 @@ struct InstructionSet {
   void (*make_masks)(const SlicedBlock&, const Stage&);
   void (*add_by_slices)(const SlicedBlock&, uint32_t chunk, Sums);
   void (*add_by_lanes)(const LanesPlan&, const Weights&, Range chunks, const Rows&, Sums);
-  void (*walk)(const WalkerPlan&, Range shapes, const Rows&, uint32_t* codes, bool fetches_ahead);
+  void (*walk)(const WalkerPlan&, Range shapes, const Rows&, uint32_t* codes, Foresight&);
   void (*add_leaves)(const Weights&, Range chunks, const uint32_t* codes, size_t stride,
                      size_t rows, Sums);
   void (*write_scores)(const Scoring&, const Weights&, Sums, size_t first_row, size_t rows,

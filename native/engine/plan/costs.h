@@ -21,7 +21,7 @@ inline Slowness slowness_of(const InstructionSet& isa) {
   const std::string_view name = isa.name;
   if (isa.has_vbmi) return {1, 1, 1, 1, 1};
   if (name == "avx512") return {1, 1, 1.3, 5, 1};
-  if (name == "avx2") return {1.3, 3, 1.3, 5, 1};
+  if (name == "avx2") return {1.3, 2, 1.3, 5, 1};
   return name == "neon" ? Slowness{2.5, 5, 4, 4, 1.5} : Slowness{3, 8, 40, 40, 1.5};
 }
 

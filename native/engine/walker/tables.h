@@ -96,6 +96,12 @@ struct WalkerPlan {
 WalkerPlan lay_out_walker(const Forest& forest, const Shapes& structure,
                           const std::vector<Shape>& shapes);
 
+// What the walks fetch ahead, where the tables are too large for the cache.
+struct Foresight {
+  bool next_nodes = false;    // Each walk's own.
+  Memory nodes{}, weights{};  // Or else those of the next trees, a little at each step.
+};
+
 // The NaN whose low bits a set node's threshold fills, and those bits.
 template <class Value>
 struct Payload;

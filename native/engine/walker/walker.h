@@ -22,15 +22,21 @@ namespace treeop::TREEOP_ISA {
 template <class Stored, bool kShared>
 class Walks {
  public:
-  TREEOP_INLINE Walks(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes)
-      : plan_(plan), shapes_(shapes), input_(rows), codes_(codes), stepper_(plan, rows) {}
+  TREEOP_INLINE Walks(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes,
+                      Foresight& foresight)
+      : plan_(plan),
+        shapes_(shapes),
+        input_(rows),
+        codes_(codes),
+        foresight_(foresight),
+        stepper_(plan, rows) {}
 
-  TREEOP_APART void run(bool fetches_ahead) {
+  TREEOP_APART void run() {
     while (next_row_ < rows_ || live_ > kFewWalks) {
       const size_t newcomers = live_;
       const size_t steps = admit();
       for_each_in_unit(live_, [this](size_t i) { pool_.at[i] = pool_.id[i] = pool_.code[i] = 0; });
-      if (!fetches_ahead) {
+      if (!foresight_.next_nodes) {
         // With nothing to fetch, the newcomers first take the steps in which few would end.
         for (size_t left = steps == 0 ? kStepsADrop : steps; left > 1; --left) {
           step<false, false>(left > kStepsADrop ? newcomers : 0);
@@ -107,7 +113,10 @@ class Walks {
         fetched = std::min(fetched + kUnitWalks / 2, kept);
       }
     };
+    Memory& later = foresight_.nodes.size != 0 ? foresight_.nodes : foresight_.weights;
+    const bool fetches_later = !kFetchesAhead && later.size != 0;
     const auto keep = [&](size_t unit, const Moves& moves) TREEOP_INLINE_LAMBDA {
+      if (fetches_later && unit % 32 < kUnitWalks) later.fetch_lines(2);
       if constexpr (kDrops) {
         sift(unit, moves, kept, finished);
       } else {
@@ -161,6 +170,7 @@ class Walks {
   const Range shapes_;
   const Rows input_;
   uint32_t* const codes_;
+  Foresight& foresight_;
   const uint32_t rows_ = static_cast<uint32_t>(input_.count);
   const bool may_take_tops_ = TopWalker::kIsQuicker && input_.element == Element::kFloat &&
                               !plan_.tops.empty() &&
@@ -177,23 +187,23 @@ class Walks {
 
 template <class Stored>
 void walk_nodes(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes,
-                bool fetches_ahead) {
+                Foresight& foresight) {
   for (Range alike = shapes; alike.first < shapes.last; alike.first = alike.last) {
     const bool is_shared = plan.is_shared(alike.first);
     alike.last = plan.shared_children.empty() ? shapes.last : alike.first + 1;
     while (alike.last < shapes.last && plan.is_shared(alike.last) == is_shared) ++alike.last;
     uint32_t* const own = codes + (alike.first - shapes.first) * rows.count;
     if (is_shared) {
-      Walks<Stored, true>(plan, alike, rows, own).run(fetches_ahead);
+      Walks<Stored, true>(plan, alike, rows, own, foresight).run();
     } else {
-      Walks<Stored, false>(plan, alike, rows, own).run(fetches_ahead);
+      Walks<Stored, false>(plan, alike, rows, own, foresight).run();
     }
   }
 }
 
 // Writes the leaf code of shape `shapes.first + s` for row `r` to `codes[s * rows.count + r]`.
 inline void walk(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_t* codes,
-                 bool fetches_ahead) {
+                 Foresight& foresight) {
   if (rows.columns == 0) {  // Each tree is a lone leaf, and a step would have no value to read.
     for (size_t i = 0; i < shapes.size() * rows.count; ++i) {
       codes[i] = plan.starts[shapes.first + i / rows.count].code;
@@ -201,7 +211,7 @@ inline void walk(const WalkerPlan& plan, Range shapes, const Rows& rows, uint32_
     return;
   }
   const auto walk_all = plan.is_wide() ? walk_nodes<WideNode> : walk_nodes<CompactNode>;
-  walk_all(plan, shapes, rows, codes, fetches_ahead);
+  walk_all(plan, shapes, rows, codes, foresight);
 }
 
 }  // namespace treeop::TREEOP_ISA
