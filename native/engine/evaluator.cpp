@@ -156,8 +156,8 @@ void Evaluator::fetch(Range chunks) const {
   fetch_all(plan_.walker.memory_of(plan_.weights.shapes_of(chunks)));
 }
 
-// With rows enough to read most of a big tree, the next one can arrive while it is walked. That
-// beats fetching each walk's next node, except where AVX-512 takes the steps.
+// With rows enough to read most of a big tree, the next one can arrive while it is walked. On
+// AVX2, that beats fetching each walk's next node. AVX-512 is quick without it.
 Foresight Evaluator::foresee(Range chunks, size_t rows) const {
   const size_t most_bytes = std::min(rows * kCacheLine * 3 / 2, kFetchedBytes);
   if (rows < kRowsAWalk || bytes_of(chunks) > most_bytes || std::string_view(isa_.name) == "avx512")

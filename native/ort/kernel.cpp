@@ -50,6 +50,9 @@ class Section {
     std::unique_lock lock(mutex_);
     is_asleep_ = true;
     done_.wait(lock, [this] { return working_ == 0; });
+    lock.unlock();
+    // Waking may have taken the core of the last worker, which has yet to tell ONNX Runtime.
+    std::this_thread::yield();
   }
 
   void (*work_)(void*, size_t);
