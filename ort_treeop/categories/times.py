@@ -38,9 +38,10 @@ def microseconds(value: Any, kind: str) -> float:
             f"{value} has a time zone, which could change its day and hour: give it as the clock "
             "time that the model was trained on, as in dt.tz_convert(zone).dt.tz_localize(None)"
         )
-    if hasattr(value, "asm8"):  # pandas' own classes may hold more than Python's quicker ones.
-        plain = value.asm8.item()
-        value = value.asm8 if isinstance(plain, int) else plain
+    # pandas' own classes may hold more than Python's, which are quicker to read.
+    if (exact := getattr(value, "asm8", None)) is not None:
+        plain = exact.item()  # It is an integer if Python's classes cannot hold the value.
+        value = exact if isinstance(plain, int) else plain
     if isinstance(value, np.generic):
         return all_microseconds(np.array([value]), kind).item()
     if isinstance(value, datetime.date):
